@@ -1,0 +1,1 @@
+//! churnguard finds Kubernetes writes that change nothing, and stops the loops behind them.
