@@ -1,1 +1,3 @@
 //! churnguard finds Kubernetes writes that change nothing, and stops the loops behind them.
+
+pub mod cli;
