@@ -1,0 +1,41 @@
+//! A real control plane, the real guard, and small controllers to misbehave between them.
+//!
+//! Test and bench binaries include this folder with `#[path]`. Most tests start from
+//! [`Namespace::shared`]; those that break or reconfigure something start a [`Plane`] of their own.
+
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "each binary uses a part of the harness"
+)]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a broken harness fails the test"
+)]
+
+mod actor;
+mod controller;
+pub mod faults;
+mod guard;
+mod metrics;
+mod mutator;
+mod namespace;
+pub mod objects;
+mod plane;
+mod process;
+mod report;
+pub mod tools;
+mod wait;
+
+pub use actor::{Actor, Failure, Outcome, Sent, Style};
+pub use controller::{Controller, Running};
+pub use guard::{Guard, GuardBuilder};
+pub use metrics::{Metrics, http_get};
+pub use mutator::Mutator;
+pub use namespace::{Namespace, Shared, shared};
+pub use plane::{Plane, PlaneBuilder};
+pub use process::{Port, Process, Ran, run, scratch};
+pub use report::{Finding, Report};
+pub use wait::{PATIENCE, eventually, eventually_eq, eventually_within};
