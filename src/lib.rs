@@ -1,3 +1,8 @@
 //! churnguard finds Kubernetes writes that change nothing, and stops the loops behind them.
 
 pub mod cli;
+pub mod clock;
+pub mod compare;
+pub mod engine;
+pub mod policy;
+pub mod report;

@@ -1,0 +1,5 @@
+//! What differs between two objects, and whether it matters.
+
+mod json;
+
+pub use json::Json;

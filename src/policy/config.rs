@@ -1,0 +1,119 @@
+//! The configuration file: its shape, and reading it from text.
+
+use std::num::NonZeroU16;
+
+use serde::Deserialize;
+
+use super::{Breakers, Glob, Mode, Thresholds, Watch};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    /// The mode where no rule and no namespace label says otherwise.
+    pub mode: Mode,
+    pub rules: Vec<Rule>,
+    pub watch: Watch,
+    pub thresholds: Thresholds,
+    /// The bound on everything that the engine remembers.
+    #[serde(rename = "memoryMiB")]
+    pub memory_mib: NonZeroU16,
+}
+
+/// Sets the mode of the writes that match all of its patterns.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub controller: Option<Glob>,
+    pub resource: Option<Glob>,
+    pub namespace: Option<Glob>,
+    pub name: Option<Glob>,
+    pub mode: Mode,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("{0}")]
+    Yaml(String),
+    #[error("thresholds.breakers.{0} is over 3m, and rejections must end within 3 minutes")]
+    OpenTooLong(&'static str),
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            mode: Mode::default(),
+            rules: Vec::new(),
+            watch: Watch::default(),
+            thresholds: Thresholds::default(),
+            memory_mib: const { NonZeroU16::MIN.saturating_add(31) },
+        }
+    }
+}
+
+impl Config {
+    /// Reads YAML or JSON. An empty text is the default configuration.
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        let config = serde_saphyr::from_str::<Option<Self>>(text)
+            .map_err(|error| ConfigError::Yaml(error.without_snippet().to_string()))?
+            .unwrap_or_default();
+        let breakers = &config.thresholds.breakers;
+        for (key, span) in [
+            ("openFor", breakers.open_for),
+            ("openForAtMost", breakers.open_for_at_most),
+        ] {
+            if span.0 > Breakers::LONGEST_REJECTION {
+                return Err(ConfigError::OpenTooLong(key));
+            }
+        }
+        Ok(config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_as_people_save_it_reads_like_a_clean_one() {
+        let clean = Config::parse("mode: off\nrules:\n- name: a\n  mode: strict\n").unwrap();
+        assert_eq!((clean.mode, clean.rules.len()), (Mode::Off, 1));
+        let saved = "\u{feff}---\r\n\r\nmode: off  \r\n\r\nrules:\r\n- name: a\r\n  mode: strict";
+        assert_eq!(Config::parse(saved).unwrap(), clean);
+        for empty in ["", "\n", "# nothing yet\n", "{}", "rules:\nwatch:\n"] {
+            assert_eq!(
+                Config::parse(empty).unwrap(),
+                Config::default(),
+                "{empty:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn errors_name_the_line_and_the_cause() {
+        for (text, parts) in [
+            ("mode: audit\nrulez: []", ["line 2", "rulez"]),
+            ("\n\nmode: block", ["line 3", "block"]),
+            ("rules:\n- mode: off\n  nmae: x", ["line 3", "nmae"]),
+            ("rules:\n- name: x", ["line 2", "mode"]),
+            ("mode: audit\nmode: enforce", ["line 2", "duplicate"]),
+            (
+                "thresholds:\n  breakers:\n    openFor: 30",
+                ["line 3", "30s"],
+            ),
+            (
+                "thresholds:\n  findings:\n    noOp: 0",
+                ["line 3", "nonzero"],
+            ),
+            (
+                "thresholds: {breakers: {openFor: 4m}}",
+                ["openFor", "3 minutes"],
+            ),
+        ] {
+            let error = Config::parse(text).unwrap_err().to_string();
+            assert!(
+                parts.iter().all(|part| error.contains(part)),
+                "{text:?} gave: {error}"
+            );
+        }
+    }
+}

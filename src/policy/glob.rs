@@ -1,0 +1,33 @@
+//! Patterns in the configuration.
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+/// A pattern in which `*` is any run of characters and `?` is one.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "String")]
+pub struct Glob(WildMatch);
+
+impl From<String> for Glob {
+    fn from(pattern: String) -> Self {
+        Self(WildMatch::new(&pattern))
+    }
+}
+
+impl Glob {
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.matches(text)
+    }
+
+    /// Matches `deployments.apps` with or without its group, as kubectl does.
+    pub fn matches_resource(&self, qualified: &str) -> bool {
+        self.matches(qualified)
+            || qualified
+                .split_once('.')
+                .is_some_and(|(plural, _)| self.matches(plural))
+    }
+
+    pub fn pattern(&self) -> String {
+        self.0.pattern()
+    }
+}

@@ -1,0 +1,13 @@
+//! The configuration file, and which mode applies to a write.
+
+mod config;
+mod glob;
+mod mode;
+mod thresholds;
+mod watch;
+
+pub use config::{Config, ConfigError, Rule};
+pub use glob::Glob;
+pub use mode::{MODE_KEY, Mode, Subject};
+pub use thresholds::{Breakers, Findings, Rate, Span, Thresholds};
+pub use watch::{Watch, qualified};
