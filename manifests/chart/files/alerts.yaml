@@ -23,7 +23,7 @@ groups:
           description: "{{ $labels.controller }} keeps rewriting {{ $labels.resource }}. Run `churnguard report`."
       - alert: ChurnguardSevereFinding
         expr: |
-          sum by (kind) (churnguard_findings{severity=~"high|critical"}) > 0
+          sum by (kind) (churnguard_findings{severity="high"}) > 0
         for: 10m
         labels:
           severity: warning
