@@ -67,3 +67,20 @@ pub async fn update_deployment(actor: &Actor, times: u64) {
         overwrite(actor, &wanted).await.unwrap();
     }
 }
+
+/// The items in an order that differs for each `tick`, as if they came out of a map.
+pub fn shuffled<T, const N: usize>(mut items: [T; N], tick: u64) -> [T; N] {
+    let mut rest = usize::try_from(tick).unwrap();
+    for index in 0..N {
+        items.swap(index, index + rest % (N - index));
+        rest /= N - index;
+    }
+    items
+}
+
+/// A Deployment in which only the order of `env` depends on `tick`.
+pub fn shuffled_env(name: &str, tick: u64) -> Value {
+    let env = shuffled(["HOST", "PORT", "LEVEL", "REGION", "ZONE"], tick)
+        .map(|name| json!({"name": name, "value": "set"}));
+    objects::with_container(&objects::deployment(name), json!({"env": env}))
+}

@@ -8,9 +8,12 @@ use std::{
     time::Instant,
 };
 
+use jiff::Timestamp;
 use rustix::process::Signal;
 
-use super::{Metrics, Port, Process, Report, eventually, http_get, run, scratch, tools};
+use super::{
+    Actor, Metrics, Port, Process, Report, eventually, http_get, objects, run, scratch, tools,
+};
 
 pub struct GuardBuilder {
     kubeconfig: PathBuf,
@@ -135,6 +138,28 @@ impl Guard {
             .arg(&self.kubeconfig);
         let report = Report::parse(&run(command).await.ok());
         latest.insert((started, report)).1.clone()
+    }
+
+    /// As [`Self::report`], once the guard's Lease says that the reports hold every write up to now.
+    pub async fn current_report(&self) -> Report {
+        let now = Timestamp::now();
+        let admin = Actor::connect(&self.kubeconfig, "admin").await;
+        let lease = objects::named("coordination.k8s.io/v1", "Lease", "churnguard");
+        eventually("the reports to catch up", async || {
+            self.process.assert_running();
+            let lease = admin.get(&lease).await.ok()?;
+            let heartbeat =
+                lease["metadata"]["annotations"]["churnguard.dev/heartbeat"].as_str()?;
+            let heartbeat: serde_json::Value = serde_json::from_str(heartbeat).unwrap();
+            (heartbeat["reportedUntil"]
+                .as_str()?
+                .parse::<Timestamp>()
+                .unwrap()
+                >= now)
+                .then_some(())
+        })
+        .await;
+        self.report().await
     }
 
     /// Sends SIGTERM, checks that it ends well, and returns what it wrote for `--report`.

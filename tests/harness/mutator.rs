@@ -45,12 +45,12 @@ impl Mutator {
             "metadata": {"name": format!("zz-{}", namespace.name)},
             "webhooks": [{
                 "name": "mutator.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-                "timeoutSeconds": 30,
+                "timeoutSeconds": 30, "failurePolicy": "Ignore",
                 "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(identity.cert.pem())},
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace.name}},
                 "rules": [{
                     "operations": ["CREATE", "UPDATE"], "apiGroups": [resource.group],
-                    "apiVersions": ["*"], "resources": [resource.plural],
+                    "apiVersions": ["*"], "resources": [&resource.plural, format!("{}/status", resource.plural)],
                 }],
             }],
         });

@@ -1,16 +1,25 @@
 //! A namespace for one test, and the plane and guard that most tests share.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{Actor, Guard, Plane, objects};
+use super::{Actor, Failure, Guard, Plane, Ran, eventually, objects};
 
 /// One control plane with kube-controller-manager, the custom kinds and a `RequestResponse` audit log,
-/// and one guard with the default configuration. Tests must not stop, reconfigure or break either.
+/// and one guard with the default thresholds. Tests must not stop, reconfigure or break either.
 pub struct Shared {
     pub plane: Plane,
     pub guard: Guard,
 }
+
+/// For what a namespace label cannot say: a service account of such a name gets that mode.
+const RULES: &str = "
+rules:
+  - {controller: '*:enforced-by-rule', mode: enforce}
+  - {controller: '*:silenced-by-rule', mode: 'off'}
+";
 
 pub async fn shared() -> &'static Shared {
     static SHARED: OnceCell<Shared> = OnceCell::const_new();
@@ -28,7 +37,7 @@ pub async fn shared() -> &'static Shared {
             .start_in(None)
             .await;
         plane.install_custom_kinds().await;
-        let guard = plane.guard().start().await;
+        let guard = plane.guard().config(RULES).start().await;
         Shared { plane, guard }
     };
     SHARED.get_or_init(|| Box::pin(start())).await
@@ -44,7 +53,11 @@ pub struct Namespace<'a> {
 impl Namespace<'static> {
     /// A new namespace on the shared plane, labelled with `mode` unless that is empty.
     pub async fn shared(name: &str, mode: &str) -> Self {
-        shared().await.plane.namespace(name, mode).await
+        let namespace = shared().await.plane.namespace(name, mode).await;
+        if !mode.is_empty() {
+            namespace.wait_for_guard().await;
+        }
+        namespace
     }
 }
 
@@ -75,6 +88,54 @@ impl<'a> Namespace<'a> {
             )
             .await
             .unwrap();
+    }
+
+    /// Waits until the guard has seen this namespace as it is now.
+    ///
+    /// A watch delivers in order, so this makes a later, strict namespace and waits for a rejection there.
+    /// Each try is a single no-op on an object of its own, which raises no finding.
+    pub async fn wait_for_guard(&self) {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let unique = || format!("marker-{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let marker = self
+            .plane
+            .namespace(&unique(), "strict")
+            .await
+            .user("marker")
+            .await;
+        eventually("the guard to see a namespace's label", async || {
+            let stored = marker
+                .create(&objects::config_map(&unique(), ""))
+                .await
+                .unwrap();
+            marker
+                .replace(&stored)
+                .await
+                .err()
+                .filter(Failure::is_rejection)
+        })
+        .await;
+    }
+
+    /// Runs kubectl in this namespace, as `actor`.
+    pub async fn kubectl(&self, actor: &Actor, args: &[&str]) -> Ran {
+        self.plane
+            .kubectl(&[args, &self.flags(actor)].concat())
+            .await
+    }
+
+    /// Runs helm in this namespace, as `actor`.
+    pub async fn helm(&self, actor: &Actor, args: &[&str]) -> Ran {
+        self.plane.helm(&[args, &self.flags(actor)].concat()).await
+    }
+
+    fn flags<'b>(&'b self, actor: &'b Actor) -> [&'b str; 4] {
+        [
+            "--namespace",
+            &self.name,
+            "--kubeconfig",
+            actor.kubeconfig.to_str().unwrap(),
+        ]
     }
 
     /// A new service account of this namespace that may do anything.

@@ -1,6 +1,7 @@
 //! A real control plane on loopback: etcd, kube-apiserver and, on request, kube-controller-manager.
 
 use std::{
+    env,
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
@@ -234,6 +235,20 @@ impl Plane {
         command
             .env("KUBECONFIG", &self.kubeconfig)
             .env("HOME", &self.dir);
+        command
+    }
+
+    /// As [`Self::command`], with kubectl and churnguard on `PATH`: what `scripts/sandbox` gives its command.
+    pub fn sandboxed(&self, program: impl AsRef<OsStr>) -> Command {
+        let ours = [
+            PathBuf::from(tools::CHURNGUARD),
+            tools::kubernetes("kubectl"),
+        ];
+        let ours = ours.map(|program| program.parent().unwrap().to_owned());
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths(ours.into_iter().chain(env::split_paths(&inherited))).unwrap();
+        let mut command = self.command(program);
+        command.env("PATH", path).env("CHURNGUARD_SANDBOX", "1");
         command
     }
 
