@@ -1,3 +1,20 @@
 //! Churn from public bug reports, and healthy traffic that looks like it, each played against the guard.
+//!
+//! docs/testing.md lists the cases with their sources. Unless a test starts its own plane, it runs
+//! in a namespace of the shared one, with the default thresholds and the real controller manager.
 
+mod absorbing;
+mod bring_up;
+mod cosmetic;
+mod expect;
+mod fights;
+mod healthy_workloads;
+mod healthy_writers;
+mod helm;
+mod hot;
+mod no_ops;
+mod promises;
+mod recreated_kinds;
+mod recreated_route;
+mod secrecy;
 mod unguarded;

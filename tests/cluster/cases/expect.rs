@@ -1,0 +1,130 @@
+//! What the cases assert about the shared guard, and what they wait for first.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::harness::{Actor, Failure, Finding, Metrics, Namespace, Outcome, eventually, shared};
+
+pub async fn metrics() -> Metrics {
+    shared().await.guard.metrics().await
+}
+
+/// The namespace's findings in `churnguard report -o json`, once that covers every write so far.
+pub async fn findings(namespace: &Namespace<'_>) -> Vec<Finding> {
+    shared()
+        .await
+        .guard
+        .current_report()
+        .await
+        .within(&namespace.name)
+}
+
+/// A finding on one line. Service accounts go by their short name.
+pub fn line(finding: &Finding) -> String {
+    let Finding {
+        kind,
+        count,
+        resource,
+        ..
+    } = finding;
+    let controller = finding.controller.rsplit(':').next().unwrap();
+    let mut objects = finding.objects.clone();
+    objects.sort();
+    let at = if finding.fields.is_empty() {
+        String::new()
+    } else {
+        format!(" at {}", finding.fields.join(", "))
+    };
+    let subresource = finding
+        .rest
+        .get("subresource")
+        .and_then(Value::as_str)
+        .map(|name| format!("/{name}"))
+        .unwrap_or_default();
+    format!(
+        "{kind} x{count} by {controller} on {resource}{subresource} {}{at}",
+        objects.join(", ")
+    )
+}
+
+/// Asserts that the namespace has this finding, as [`line`] puts it, and no other.
+pub async fn only_finding(namespace: &Namespace<'_>, expected: &str) -> Finding {
+    let mut findings = findings(namespace).await;
+    assert_eq!(findings.iter().map(line).collect::<Vec<_>>(), [expected]);
+    findings.remove(0)
+}
+
+/// Asserts that the namespace has no finding, and that the guard got in nobody's way there.
+pub async fn quiet(namespace: &Namespace<'_>) {
+    assert_eq!(
+        findings(namespace)
+            .await
+            .iter()
+            .map(line)
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
+    untouched(namespace).await;
+}
+
+/// Asserts that no write was rejected or absorbed: of the namespace's accounts, or of Kubernetes' own.
+pub async fn untouched(namespace: &Namespace<'_>) {
+    let accounts =
+        [&*namespace.name, "kube-system"].map(|name| format!("\"system:serviceaccount:{name}:"));
+    let metrics = metrics().await;
+    let series = metrics
+        .0
+        .lines()
+        .filter(|line| accounts.iter().any(|account| line.contains(account)));
+    let acted =
+        series.filter(|line| line.contains("\"rejected\"") || line.contains("\"absorbed\""));
+    assert_eq!(
+        acted
+            .filter(|line| !line.ends_with(" 0"))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
+}
+
+/// Asserts that it was the guard that refused a write, and returns what it said.
+#[track_caller]
+pub fn rejected(outcome: Outcome) -> String {
+    match outcome {
+        Err(failure) if failure.is_rejection() => failure.message,
+        Err(Failure { code, message }) => panic!("expected a rejection, but got {code}: {message}"),
+        Ok(_) => panic!("expected a rejection, but the write passed"),
+    }
+}
+
+pub async fn rejections(actor: &Actor, at_least: u64) {
+    eventually("rejections", async || {
+        (actor.rejections() >= at_least).then_some(())
+    })
+    .await;
+}
+
+/// Waits until a workload's controller has seen it and stopped writing it. A write that races with
+/// that controller is reviewed once for each attempt, which would make counts inexact.
+pub async fn settled(actor: &Actor, workload: &Value) -> Value {
+    eventually("the workload to settle", async || {
+        let before = actor.get(workload).await.unwrap();
+        (before["status"]["observedGeneration"] == before["metadata"]["generation"])
+            .then_some(())?;
+        tokio::time::sleep(Duration::from_millis(700)).await;
+        (actor.get(workload).await.unwrap() == before).then_some(before)
+    })
+    .await
+}
+
+pub async fn gone(actor: &Actor, object: &Value) {
+    eventually("the object to go", async || {
+        actor.find(object).await.unwrap().is_none().then_some(())
+    })
+    .await;
+}
+
+/// The guard's count of recreations on a stored object.
+pub fn recreated(object: &Value) -> Option<&str> {
+    object["metadata"]["annotations"]["churnguard.dev/recreated"].as_str()
+}
