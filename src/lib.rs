@@ -6,3 +6,5 @@ pub mod compare;
 pub mod engine;
 pub mod policy;
 pub mod report;
+pub mod server;
+pub mod tls;

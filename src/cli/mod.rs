@@ -1,5 +1,7 @@
 //! The command line: parses the arguments, runs one command and turns its result into an exit code.
 
+pub mod serve;
+
 use std::ffi::OsStr;
 use std::io::{self, Write as _};
 use std::path::PathBuf;
@@ -21,6 +23,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Run the admission webhook
+    Serve(serve::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in
@@ -31,6 +35,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Serve(args) => serve::run(&args),
             Self::Completions { shell } => completions(shell),
         }
     }

@@ -1,0 +1,83 @@
+//! The switches by which the rest of the process opens and closes the webhook, and hears of probes.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use subtle::ConstantTimeEq;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+/// Starts closed, and not ready.
+#[derive(Debug, Default)]
+pub struct Control {
+    /// While open, what must follow `/validate` or `/mutate`: nothing, or `/TOKEN`.
+    suffix: ArcSwapOption<String>,
+    /// Lasts from `open` to `close`, and the connections with it.
+    session: Mutex<Option<CancellationToken>>,
+    ready: AtomicBool,
+    was_ready: AtomicBool,
+    probes: watch::Sender<u64>,
+}
+
+impl Control {
+    /// Serves reviews, to callers that know `token` if there is one. Call it again to change that.
+    pub fn open(&self, token: Option<&str>) {
+        let mut session = self.session.lock();
+        let suffix = token.map(|token| format!("/{token}")).unwrap_or_default();
+        self.suffix.store(Some(Arc::new(suffix)));
+        session.get_or_insert_default();
+    }
+
+    /// Closes every connection and refuses new ones, so that the API server finds another replica.
+    pub fn close(&self) {
+        let mut session = self.session.lock();
+        self.suffix.store(None);
+        if let Some(session) = session.take() {
+            session.cancel();
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.suffix.load().is_some()
+    }
+
+    /// Sets the answer of `/readyz`.
+    pub fn set_ready(&self, ready: bool) {
+        self.was_ready.fetch_or(ready, Relaxed);
+        if !self.ready.swap(ready, Relaxed) && ready {
+            tracing::info!("ready");
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready.load(Relaxed)
+    }
+
+    pub fn was_ever_ready(&self) -> bool {
+        self.was_ready.load(Relaxed)
+    }
+
+    /// Counts the probes that have arrived.
+    pub fn probes(&self) -> watch::Receiver<u64> {
+        self.probes.subscribe()
+    }
+
+    pub(super) fn note_probe(&self) {
+        self.probes.send_modify(|count| *count += 1);
+    }
+
+    pub(super) fn session(&self) -> Option<CancellationToken> {
+        self.session.lock().clone()
+    }
+
+    /// Whether a path that ends in `suffix` is served. The time taken tells nothing of the token.
+    pub(super) fn admits(&self, suffix: &str) -> bool {
+        let expected = self.suffix.load();
+        let matches = |expected: &str| expected.as_bytes().ct_eq(suffix.as_bytes()).into();
+        expected.as_ref().is_some_and(|expected| matches(expected))
+    }
+}

@@ -1,0 +1,125 @@
+//! Steps through the members of JSON objects, borrowing each value and reading it at most once.
+
+use std::borrow::Cow;
+
+use sonic_rs::{JsonValueTrait, LazyValue};
+
+use super::Fault;
+
+/// A position in a JSON text. The values themselves are validated by sonic-rs.
+pub struct Cursor<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        let rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        Self { rest }
+    }
+
+    /// Calls `member` with each key of the object here, which must take that key's value.
+    /// `null` counts as an empty object. `name` is for the error.
+    pub fn members(
+        &mut self,
+        name: &'static str,
+        mut member: impl FnMut(&mut Self, &str) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        if !self.eat(b"{") {
+            let is_null = self.value()?.is_null();
+            return is_null.then_some(()).ok_or(Fault::Shape(name));
+        }
+        if self.eat(b"}") {
+            return Ok(());
+        }
+        loop {
+            let key = unquote(&self.value()?).ok_or(Fault::Syntax)?;
+            self.require(b":")?;
+            member(self, &key)?;
+            if !self.eat(b",") {
+                return self.require(b"}");
+            }
+        }
+    }
+
+    pub fn value(&mut self) -> Result<LazyValue<'a>, Fault> {
+        self.rest = self.rest.trim_ascii_start();
+        // The parser's own message is dropped, because it quotes the input.
+        let value = sonic_rs::get(self.rest, [0; 0]).map_err(|error| {
+            if error.is_eof() {
+                Fault::Truncated
+            } else {
+                Fault::Syntax
+            }
+        })?;
+        let rest = self.rest.get(value.as_raw_str().len()..);
+        self.rest = rest.ok_or(Fault::Truncated)?;
+        Ok(value)
+    }
+
+    pub fn skip(&mut self) -> Result<(), Fault> {
+        self.value().map(drop)
+    }
+
+    /// A string, with `null` as the empty one.
+    pub fn string(&mut self, name: &'static str) -> Result<Cow<'a, str>, Fault> {
+        let value = self.value()?;
+        if value.is_null() {
+            return Ok(Cow::Borrowed(""));
+        }
+        unquote(&value).ok_or(Fault::Shape(name))
+    }
+
+    /// The strings under `keys` in the object here.
+    pub fn strings<const N: usize>(
+        &mut self,
+        name: &'static str,
+        keys: [&str; N],
+    ) -> Result<[Cow<'a, str>; N], Fault> {
+        let mut found = [const { Cow::Borrowed("") }; N];
+        self.members(name, |cursor, key| {
+            match keys
+                .iter()
+                .zip(&mut found)
+                .find(|(wanted, _)| **wanted == key)
+            {
+                Some((_, slot)) => *slot = cursor.string(name)?,
+                None => cursor.skip()?,
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// Steps over `text` if it comes next.
+    pub fn eat(&mut self, text: &[u8]) -> bool {
+        self.rest = self.rest.trim_ascii_start();
+        let after = self.rest.strip_prefix(text);
+        self.rest = after.unwrap_or(self.rest);
+        after.is_some()
+    }
+
+    /// Only white space may be left.
+    pub fn finish(self) -> Result<(), Fault> {
+        let is_done = self.rest.trim_ascii_start().is_empty();
+        is_done.then_some(()).ok_or(Fault::Syntax)
+    }
+
+    fn require(&mut self, text: &[u8]) -> Result<(), Fault> {
+        if self.eat(text) {
+            Ok(())
+        } else if self.rest.is_empty() {
+            Err(Fault::Truncated)
+        } else {
+            Err(Fault::Syntax)
+        }
+    }
+}
+
+fn unquote<'a>(value: &LazyValue<'a>) -> Option<Cow<'a, str>> {
+    match value.as_raw_cow() {
+        Cow::Borrowed(raw) if !raw.contains('\\') => {
+            Some(Cow::Borrowed(raw.strip_prefix('"')?.strip_suffix('"')?))
+        }
+        _ => value.as_str().map(|text| Cow::Owned(text.to_owned())),
+    }
+}

@@ -1,0 +1,14 @@
+//! A lone `churnguard serve`, a client that can misbehave, and reviews to send it.
+//! The webhook benchmark includes this folder too.
+
+#![allow(dead_code, unused_imports, reason = "each binary uses a part")]
+
+mod client;
+mod objects;
+mod server;
+mod traffic;
+
+pub use client::{Answer, Client, Endpoint};
+pub use objects::{Fill, Template};
+pub use server::Server;
+pub use traffic::{Kind, Traffic, review};
