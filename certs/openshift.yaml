@@ -1,0 +1,3 @@
+# Chart values: OpenShift's service CA issues and renews the certificate.
+certificate:
+  source: openshift
