@@ -5,6 +5,7 @@ pub mod clock;
 pub mod compare;
 pub mod engine;
 pub mod policy;
+pub mod render;
 pub mod report;
 pub mod server;
 pub mod tls;

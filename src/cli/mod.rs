@@ -1,5 +1,7 @@
 //! The command line: parses the arguments, runs one command and turns its result into an exit code.
 
+mod filter;
+pub mod output;
 pub mod serve;
 
 use std::ffi::OsStr;

@@ -1,0 +1,167 @@
+//! The flags that narrow a report to some of its findings.
+
+use foldhash::HashSet;
+
+use crate::policy::Glob;
+use crate::render::service_account;
+use crate::report::{Finding, FindingKind, Report, Severity};
+
+const HEADING: &str = "Filters on findings";
+
+/// A finding must match every flag that is given, and any one value of each.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Filter {
+    /// Only this writer or opponent: a user name, or a service account's NAME or NAMESPACE/NAME
+    #[arg(long, value_name = "GLOB", value_parser = glob, help_heading = HEADING)]
+    controller: Vec<Glob>,
+
+    /// Only objects in this namespace [default: all, and cluster-scoped objects]
+    #[arg(short, long, value_name = "GLOB", value_parser = glob, value_delimiter = ',', help_heading = HEADING)]
+    namespace: Vec<Glob>,
+
+    /// Only this resource, such as deployments or deployments.apps
+    #[arg(long, value_name = "GLOB", value_parser = glob, value_delimiter = ',', help_heading = HEADING)]
+    resource: Vec<Glob>,
+
+    /// Only this kind of finding: recreate, no_op, cosmetic, fight, hot, runaway, dangling or failing
+    #[arg(long, value_delimiter = ',', help_heading = HEADING)]
+    kind: Vec<FindingKind>,
+
+    /// Only this severity or worse: low, medium or high
+    #[arg(long, help_heading = HEADING)]
+    severity: Option<Severity>,
+}
+
+/// An empty pattern is usually an unset variable, and would pass a check by matching nothing.
+fn glob(pattern: &str) -> Result<Glob, &'static str> {
+    match pattern {
+        "" => Err("it is empty, and would match nothing"),
+        _ => Ok(pattern.to_owned().into()),
+    }
+}
+
+fn any<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    wanted.is_empty() || wanted.iter().any(matches)
+}
+
+fn names_user(glob: &Glob, user: &str) -> bool {
+    glob.matches(user)
+        || service_account(user).is_some_and(|(namespace, name)| {
+            glob.matches(name) || glob.matches(&format!("{namespace}/{name}"))
+        })
+}
+
+impl Filter {
+    /// Keeps the findings that match and their controllers. Returns how many findings it left out.
+    pub fn apply(&self, report: &mut Report) -> usize {
+        let before = report.findings.len();
+        report.findings.retain(|finding| self.matches(finding));
+        let left_out = before - report.findings.len();
+        if left_out > 0 {
+            let kept: HashSet<_> = report.findings.iter().map(|f| &f.controller).collect();
+            report
+                .controllers
+                .retain(|controller| kept.contains(&controller.name));
+        }
+        left_out
+    }
+
+    /// As `apply`, with a note on what it left out, so that a mistyped name does not pass for quiet.
+    pub fn narrow(&self, report: &mut Report) -> Option<String> {
+        let left_out = self.apply(report) as u64;
+        (left_out > 0).then(|| {
+            format!(
+                "The filters left out {}.",
+                crate::render::counted(left_out, "finding")
+            )
+        })
+    }
+
+    fn matches(&self, finding: &Finding) -> bool {
+        let writers = || std::iter::once(&finding.controller).chain(&finding.opponent);
+        any(&self.controller, |glob| {
+            writers().any(|user| names_user(glob, user))
+        }) && any(&self.namespace, |glob| glob.matches(&finding.namespace))
+            && any(&self.resource, |glob| {
+                glob.matches_resource(&finding.resource)
+            })
+            && any(&self.kind, |kind| *kind == finding.kind)
+            && self.severity.is_none_or(|least| finding.severity >= least)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::report::Controller;
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        filter: Filter,
+    }
+
+    fn parse(flags: &str) -> Result<Filter, clap::Error> {
+        Ok(Flags::try_parse_from(["test"].into_iter().chain(flags.split(' ')))?.filter)
+    }
+
+    #[test]
+    fn each_flag_narrows_findings_and_controllers() {
+        let fight = Finding {
+            kind: FindingKind::Fight,
+            severity: Severity::Medium,
+            controller: "system:serviceaccount:ops:shop".into(),
+            opponent: Some("alice".into()),
+            resource: "deployments.apps".into(),
+            namespace: "prod".into(),
+            ..Finding::default()
+        };
+        let whole = Report {
+            controllers: vec![Controller {
+                name: fight.controller.clone(),
+                ..Controller::default()
+            }],
+            findings: vec![fight],
+        };
+        for (flags, kept) in [
+            ("--controller system:serviceaccount:*:shop", 1),
+            ("--controller ops/shop", 1),
+            ("--controller bob --controller shop", 1),
+            ("--controller alice", 1),
+            ("--controller sho", 0),
+            ("-n test,pro*", 1),
+            ("-n ops", 0),
+            ("--resource deployments", 1),
+            ("--resource deployments.apps", 1),
+            ("--resource secrets", 0),
+            ("--kind no_op,fight", 1),
+            ("--kind fight -n ops", 0),
+            ("--severity low", 1),
+            ("--severity medium", 1),
+            ("--severity high", 0),
+        ] {
+            let mut report = whole.clone();
+            let note = parse(flags).unwrap().narrow(&mut report);
+            assert_eq!(
+                (report.findings.len(), report.controllers.len()),
+                (kept, kept),
+                "{flags}"
+            );
+            assert_eq!(note.is_none(), kept == 1, "{flags}");
+        }
+    }
+
+    #[test]
+    fn values_that_could_match_nothing_are_refused() {
+        for flags in [
+            "--controller=",
+            "--namespace=",
+            "--kind noop",
+            "--severity critical",
+        ] {
+            assert!(parse(flags).is_err(), "{flags}");
+        }
+    }
+}

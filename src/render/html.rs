@@ -1,0 +1,118 @@
+//! The report as one page that loads nothing from anywhere.
+
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
+
+use super::View;
+use super::card::{self, Card};
+use super::problem::Problem;
+use super::prose::{Prose, Voice, counted, number, printable};
+use super::ranking::{Rank, rank};
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+/// Further controllers are folded away, so that the findings start on the first screen.
+const BARS_SHOWN: usize = 10;
+const CARDS_OPEN: usize = 5;
+
+pub fn render(view: &View<'_>) -> String {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { "Churn report: " (printable(&view.origin.source)) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    h1 { "Churn report" }
+                    p.summary { (view.summary()) }
+                    p.muted { (view.dateline()) }
+                }
+                @for note in view.notes() { p.note { (Prose::sentence(note)) } }
+                @if !view.problems.is_empty() {
+                    (chart(&rank(view)))
+                    (problems(view))
+                    script { (PreEscaped(include_str!("page.js"))) }
+                }
+            }
+        }
+    }
+    .into_string()
+}
+
+fn chart(ranks: &[Rank<'_>]) -> Markup {
+    let most = ranks.iter().map(Rank::count).max().unwrap_or(0).max(1);
+    let (shown, folded) = ranks.split_at(ranks.len().min(BARS_SHOWN));
+    html! {
+        h2 { "Controllers" span.muted { "worst first; a bar is the number of churning writes" } }
+        section.chart {
+            @for rank in shown { (bar(rank, most)) }
+            @if !folded.is_empty() {
+                details {
+                    summary.muted { (counted(folded.len() as u64, "more controller")) }
+                    @for rank in folded { (bar(rank, most)) }
+                }
+            }
+        }
+    }
+}
+
+fn bar(rank: &Rank<'_>, most: u64) -> Markup {
+    let percent = 100.0 * rank.count() as f64 / most as f64;
+    let (name, status) = (printable(&rank.controller), rank.worst.status());
+    html! {
+        button.bar.(status) type="button" title=(name) value=(name) {
+            span.badge { (status) }
+            code { (rank.short_name()) }
+            span.track { span style={ "width:" (format!("{percent:.1}")) "%" } {} }
+            span.count { (number(rank.count())) }
+        }
+    }
+}
+
+fn problems(view: &View<'_>) -> Markup {
+    html! {
+        div.heading {
+            h2 { "Problems" span #shown .muted aria-live="polite" {} }
+            input #filter type="search" aria-label="Filter" placeholder="Filter by controller, namespace, field…";
+        }
+        @for (place, problem) in view.problems.iter().enumerate() {
+            (details(problem, place < CARDS_OPEN))
+        }
+    }
+}
+
+fn details(problem: &Problem<'_>, open: bool) -> Markup {
+    let (card, status) = (Card::of(problem), problem.status());
+    html! {
+        details.problem.(status) open[open] {
+            summary {
+                span.badge { (status) } " "
+                span.title {
+                    strong { (card::kind(problem.worst)) ": " } (card.title) " "
+                    span.by.muted { (printable(&problem.controller())) }
+                } " "
+                span.count { (number(problem.sum(|f| f.count))) } " "
+            }
+            dl {
+                @for (label, lines) in &card.facts {
+                    dt { (label) " " }
+                    dd { @for line in lines { div { (line) " " } } }
+                }
+            }
+            p.advice { (card.advice) }
+        }
+    }
+}
+
+impl Render for Prose {
+    fn render(&self) -> Markup {
+        html! {
+            @for (voice, text) in self.spans() {
+                @if voice == Voice::Plain { (text) } @else { code { (text) } }
+            }
+        }
+    }
+}

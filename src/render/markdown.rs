@@ -1,0 +1,112 @@
+//! The report as a bug report, to send to a controller's authors.
+
+use std::fmt::{self, Write as _};
+
+use super::View;
+use super::card::{self, Card};
+use super::prose::{Prose, Voice};
+use super::ranking::rank;
+use crate::report::FindingKind;
+
+const HOW_TO_REPRODUCE: &str = "\
+## How to reproduce it, and test a fix
+
+churnguard is an admission webhook that compares each write with what is stored. With it installed
+in a test cluster, this exits 1 while the churn goes on, and 0 once it is fixed:
+
+```sh
+churnguard check --for 5m
+```
+";
+
+pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
+    let mut out = String::new();
+    let heading = Prose::default().plain("Kubernetes write churn");
+    let heading = match rank(view).as_slice() {
+        [only] => heading.plain(" by ").name(&only.controller),
+        _ => heading,
+    };
+    writeln!(out, "# {}\n", Inline(&heading))?;
+    let opening = format!("{} {}", view.summary(), view.dateline());
+    writeln!(out, "{}", Inline(&Prose::default().plain(&opening)))?;
+    for note in view.notes() {
+        writeln!(out, "\n> **Note:** {}", Inline(&Prose::sentence(note)))?;
+    }
+
+    for (place, problem) in (1..).zip(&view.problems) {
+        let (card, worst) = (Card::of(problem), problem.worst);
+        writeln!(out, "\n## {place}. {}\n", Inline(&card.title))?;
+        writeln!(
+            out,
+            "- **finding:** `{}`, {} severity",
+            card::kind(worst),
+            worst.severity
+        )?;
+        for (label, lines) in &card.facts {
+            write!(out, "- **{label}:**")?;
+            let before = if lines.len() == 1 { " " } else { "\n  - " };
+            for line in lines {
+                write!(out, "{before}{}", Inline(line))?;
+            }
+            writeln!(out)?;
+        }
+        writeln!(out, "\n**Expected:** {}", expected(worst.kind))?;
+        writeln!(out, "\n**Suggested fix:** {}", Inline(&card.advice))?;
+    }
+    if !view.problems.is_empty() {
+        write!(out, "\n{HOW_TO_REPRODUCE}")?;
+    }
+    Ok(out)
+}
+
+fn expected(kind: FindingKind) -> &'static str {
+    match kind {
+        FindingKind::Recreate => "An object that is already as wanted is left in place.",
+        FindingKind::NoOp | FindingKind::Cosmetic => "No write is sent when nothing has changed.",
+        FindingKind::Fight => "Each field has one writer.",
+        FindingKind::Hot => "The object settles once it is as wanted.",
+        FindingKind::Runaway => "The owner recognises the children that it already has.",
+        FindingKind::Dangling => "A registration is removed before the Service that it points to.",
+        FindingKind::Failing => "A write that cannot succeed is not sent again unchanged.",
+    }
+}
+
+/// Prose within a line of Markdown.
+struct Inline<'a>(&'a Prose);
+
+impl fmt::Display for Inline<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.spans().try_for_each(|(voice, text)| match voice {
+            Voice::Plain => plain(f, text),
+            Voice::Name | Voice::Quoted => code(f, text),
+        })
+    }
+}
+
+/// A code span, fenced by more backticks than it holds in a row.
+fn code(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let (fence, pad) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
+    write!(f, "{fence}{pad}{text}{pad}{fence}")
+}
+
+fn plain(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    for word in text.split_inclusive(' ') {
+        // Issue trackers make links and mentions of these, whatever the escapes.
+        let lower = word.to_ascii_lowercase();
+        if ["://", "www.", "@"].iter().any(|link| lower.contains(link)) {
+            let bare = word.trim_end();
+            f.write_str(if text.starts_with(word) { " " } else { "" })?;
+            code(f, bare)?;
+            f.write_char(' ')?;
+            continue;
+        }
+        for c in word.chars() {
+            if "\\`*_[]<>&|~#$".contains(c) {
+                f.write_char('\\')?;
+            }
+            f.write_char(c)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! The report for a terminal.
+
+use std::fmt::{self, Write as _};
+
+use console::{Style, measure_text_width};
+
+use super::View;
+use super::card::{self, Card};
+use super::prose::{Prose, Voice};
+
+/// Where the facts start, after their labels.
+const INDENT: usize = 14;
+
+/// What the text is laid out for. The default suits a pipe or a file.
+#[derive(Clone, Copy, Debug)]
+pub struct Terminal {
+    pub width: u16,
+    pub colour: bool,
+}
+
+impl Default for Terminal {
+    fn default() -> Self {
+        Self {
+            width: 100,
+            colour: false,
+        }
+    }
+}
+
+impl Terminal {
+    fn style(self) -> Style {
+        Style::new().force_styling(self.colour)
+    }
+}
+
+/// The ANSI colour for a problem's status.
+pub fn colour_of(status: &str) -> u8 {
+    match status {
+        "high" => 1,
+        "medium" => 3,
+        "low" => 6,
+        _ => 8,
+    }
+}
+
+pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
+    let (terminal, mut out) = (view.terminal, String::new());
+    wrap(&mut out, &Prose::sentence(&view.summary()), 0, terminal);
+    for problem in &view.problems {
+        let card = Card::of(problem);
+        let (status, kind) = (problem.status(), card::kind(problem.worst));
+        let badge = terminal.style().bold().color256(colour_of(status));
+        let (badge, bold_kind) = (
+            badge.apply_to(status.to_uppercase()),
+            terminal.style().bold().apply_to(&kind),
+        );
+        write!(out, "\n{badge} {bold_kind}: ")?;
+        wrap(
+            &mut out,
+            &card.title,
+            status.len() + kind.len() + 3,
+            terminal,
+        );
+        facts(&mut out, card, terminal)?;
+    }
+    notes(&mut out, view)?;
+    Ok(out)
+}
+
+pub fn facts(out: &mut String, card: Card, terminal: Terminal) -> fmt::Result {
+    for (label, lines) in card
+        .facts
+        .into_iter()
+        .chain([("advice", vec![card.advice])])
+    {
+        for (line, label) in lines
+            .iter()
+            .zip([label].into_iter().chain(std::iter::repeat("")))
+        {
+            write!(
+                out,
+                "  {:1$}",
+                terminal.style().dim().apply_to(label),
+                INDENT - 2
+            )?;
+            wrap(out, line, INDENT, terminal);
+        }
+    }
+    Ok(())
+}
+
+pub fn notes(out: &mut String, view: &View<'_>) -> fmt::Result {
+    for (place, note) in view.notes().enumerate() {
+        if place == 0 {
+            writeln!(out)?;
+        }
+        wrap(out, &Prose::sentence(note), 0, view.terminal);
+    }
+    Ok(())
+}
+
+/// Ends the current line, which is `indent` wide so far, and goes on in lines of that indent.
+fn wrap(out: &mut String, prose: &Prose, indent: usize, terminal: Terminal) {
+    let mut column = indent;
+    for word in words(prose).split('\n').filter(|word| !word.is_empty()) {
+        let width = if word.is_ascii() {
+            word.len()
+        } else {
+            measure_text_width(word)
+        };
+        if column > indent && column + 1 + width > terminal.width.into() {
+            out.push('\n');
+            out.extend(std::iter::repeat_n(' ', indent));
+            column = indent;
+        } else if column > indent {
+            out.push(' ');
+            column += 1;
+        }
+        out.push_str(word);
+        column += width;
+    }
+    out.push('\n');
+}
+
+/// The text with a newline wherever it may break. Names and commands stay whole, to be copied.
+fn words(prose: &Prose) -> String {
+    let mut words = String::new();
+    for (voice, text) in prose.spans() {
+        match voice {
+            Voice::Plain => words.push_str(&text.replace(' ', "\n")),
+            Voice::Name => words.push_str(text),
+            Voice::Quoted => words.extend(["`", text, "`"]),
+        }
+    }
+    words
+}
