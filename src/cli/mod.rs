@@ -26,7 +26,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Run the admission webhook
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in

@@ -3,6 +3,7 @@
 use std::{
     io::{IsTerminal, stderr},
     sync::Arc,
+    thread::JoinHandle,
 };
 
 use tokio::sync::mpsc;
@@ -42,10 +43,12 @@ pub fn init(format: Option<Format>) {
 
 /// A channel of notices that logs each finding, once, on the way through. That happens on a thread
 /// of its own, so a stalled reader of the log holds up no review.
-pub fn notices(metrics: Arc<Metrics>) -> (mpsc::Sender<Notice>, mpsc::Receiver<Notice>) {
+pub fn notices(
+    metrics: Arc<Metrics>,
+) -> (mpsc::Sender<Notice>, mpsc::Receiver<Notice>, JoinHandle<()>) {
     let (sender, mut unlogged) = mpsc::channel::<Notice>(QUEUE);
     let (logged, receiver) = mpsc::channel(QUEUE);
-    std::thread::spawn(move || {
+    let thread = std::thread::spawn(move || {
         while let Some(notice) = unlogged.blocking_recv() {
             if notice.raised {
                 metrics.count_raised(&notice.finding);
@@ -54,7 +57,7 @@ pub fn notices(metrics: Arc<Metrics>) -> (mpsc::Sender<Notice>, mpsc::Receiver<N
             metrics.pass_on(notice, &logged);
         }
     });
-    (sender, receiver)
+    (sender, receiver, thread)
 }
 
 fn log_finding(notice: &Notice) {

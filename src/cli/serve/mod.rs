@@ -13,6 +13,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::output::ExitReportArgs;
 use crate::{
     clock,
     engine::{Engine, Notice},
@@ -49,6 +50,9 @@ pub struct Args {
     /// The format of the log [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT")]
     log_format: Option<logs::Format>,
+
+    #[command(flatten)]
+    exit_report: ExitReportArgs,
 }
 
 /// The running guard, as the code that attaches it to a cluster sees it.
@@ -110,6 +114,7 @@ pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     logs::init(args.log_format);
+    args.exit_report.prepare()?;
     let source = reload::ConfigSource {
         path: args.config.clone(),
         mode: args.mode,
@@ -121,9 +126,22 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (metrics, control) = (Metrics::new(), Arc::<Control>::default());
     source.follow(text, engine.clone(), metrics.config_reloaded.clone());
 
-    runtime()?.block_on(serve(args, &engine, &metrics, &control))?;
+    let (notify, notices, logger) = logs::notices(metrics.clone());
+    let served = runtime()?.block_on(serve(args, &engine, &metrics, &control, (notify, notices)));
+    // Every sender went with the runtime, so this waits only for the last findings to be logged.
+    let _ = logger.join();
+
+    let blind = match &served {
+        Err(error) if !control.was_ever_ready() => return Err(anyhow!("{error:#}")),
+        Err(_) => Some("The guard stopped with an error."),
+        Ok(()) if !control.was_ever_ready() => Some("The guard never became ready."),
+        Ok(()) if !metrics.saw_a_write() => Some("No write reached the guard."),
+        Ok(()) => None,
+    };
+    let report = engine.report(clock::now());
+    let code = args.exit_report.finish(report, blind.map(String::from));
     tracing::info!("stopped");
-    Ok(ExitCode::SUCCESS)
+    served.and(code)
 }
 
 async fn serve(
@@ -131,6 +149,7 @@ async fn serve(
     engine: &Arc<Engine>,
     metrics: &Arc<Metrics>,
     control: &Arc<Control>,
+    (notify, notices): (mpsc::Sender<Notice>, mpsc::Receiver<Notice>),
 ) -> Result<()> {
     let bind = |address: listen::Address, flag| {
         let failed = || format!("cannot listen on {address} (set {flag})");
@@ -138,7 +157,6 @@ async fn serve(
     };
     let webhook_socket = bind(args.listen, "--listen")?;
     let monitor_socket = bind(args.metrics_listen, "--metrics-listen")?;
-    let (notify, notices) = logs::notices(metrics.clone());
     let guard = Guard {
         engine: engine.clone(),
         metrics: metrics.clone(),
