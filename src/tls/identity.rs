@@ -21,10 +21,7 @@ pub struct Identity {
 impl Identity {
     /// Reads a chain, leaf first, and the leaf's key.
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, Error> {
-        let chain = without_bom(chain);
-        let certificates: Vec<_> = CertificateDer::pem_slice_iter(chain)
-            .collect::<Result<_, _>>()
-            .map_err(|_| Error::Certificate)?;
+        let certificates = certificates(chain)?;
         let leaf = certificates.first().ok_or(Error::Certificate)?;
         let (_, leaf) =
             x509_parser::parse_x509_certificate(leaf).map_err(|_| Error::Certificate)?;
@@ -63,6 +60,18 @@ impl fmt::Debug for Identity {
         f.debug_struct("Identity")
             .field("not_after", &self.not_after)
             .finish_non_exhaustive()
+    }
+}
+
+/// The certificates in `pem` and nothing else, as a clean file fit for a `caBundle`.
+pub fn certificates_only(pem: &[u8]) -> Result<Vec<u8>, Error> {
+    Ok(encode_pem(&certificates(pem)?))
+}
+
+fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
+    match CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<Vec<_>, _>>() {
+        Ok(found) if !found.is_empty() => Ok(found),
+        _ => Err(Error::Certificate),
     }
 }
 

@@ -6,7 +6,7 @@ mod resolver;
 
 use std::{io, path::PathBuf};
 
-pub use identity::Identity;
+pub use identity::{Identity, certificates_only};
 pub use resolver::Resolver;
 
 /// Why a certificate cannot be served. No variant quotes the key.
