@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports, reason = "each binary uses a part")]
 
 mod client;
+pub mod in_process;
 mod objects;
 mod server;
 mod traffic;
@@ -12,3 +13,12 @@ pub use client::{Answer, Client, Endpoint};
 pub use objects::{Fill, Template};
 pub use server::Server;
 pub use traffic::{Kind, Traffic, review};
+
+/// One of the reviews that the README sends with curl.
+pub fn sample(name: &str) -> String {
+    let path = format!(
+        "{}/examples/reviews/{name}.json",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    std::fs::read_to_string(path).unwrap()
+}

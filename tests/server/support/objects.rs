@@ -58,7 +58,7 @@ impl Template {
                     "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%"}},
                     "template": {
                         "metadata": {"labels": {"app": "~name~"}},
-                        "spec": {"containers": Vec::from_iter(containers), "dnsPolicy": "ClusterFirst"},
+                        "spec": {"containers": containers.collect::<Vec<_>>(), "dnsPolicy": "ClusterFirst"},
                     },
                 },
                 "status": {"replicas": 3, "readyReplicas": 3, "conditions": [condition()]},
@@ -73,7 +73,7 @@ impl Template {
                 json!({"alert": format!("Errors{index}"), "expr": expr, "for": "10m", "weight": index})
             });
             json!({
-                "spec": {"revision": "~value~", "rules": Vec::from_iter(rules)},
+                "spec": {"revision": "~value~", "rules": rules.collect::<Vec<_>>()},
                 "status": {"conditions": [condition()]},
             })
         })
@@ -126,19 +126,20 @@ impl Template {
             }
         };
         let fits = |items: &usize| build(*items).fill(Fill::default()).len() <= size;
-        let candidates = Vec::from_iter(1..size / 40);
+        let candidates: Vec<_> = (1..size / 40).collect();
         build(candidates.partition_point(fits))
     }
 }
 
 fn container(index: usize, variables: usize) -> Value {
-    let env = (0..variables)
-        .map(|n| json!({"name": format!("SETTING_{index}_{n}"), "value": format!("~name~.svc:{n}")}));
+    let env = (0..variables).map(
+        |n| json!({"name": format!("SETTING_{index}_{n}"), "value": format!("~name~.svc:{n}")}),
+    );
     let tag = if index == 0 { "~value~" } else { "stable" };
     json!({
         "name": format!("part-{index}"),
         "image": format!("registry.example.com/shop/part-{index}:{tag}"),
-        "env": Vec::from_iter(env),
+        "env": env.collect::<Vec<_>>(),
         "ports": [{"name": "http", "containerPort": 8080 + index, "protocol": "TCP"}],
         "resources": {"limits": {"memory": "256Mi"}, "requests": {"cpu": "100m"}},
         "imagePullPolicy": "IfNotPresent",
@@ -188,7 +189,12 @@ fn fields(value: &Value) -> Value {
             .map(|(key, value)| (format!("f:{key}"), fields(value)))
             .collect(),
         Value::Array(items) => (items.iter())
-            .filter_map(|item| Some((format!("k:{{\"name\":{}}}", item.get("name")?), fields(item))))
+            .filter_map(|item| {
+                Some((
+                    format!("k:{{\"name\":{}}}", item.get("name")?),
+                    fields(item),
+                ))
+            })
             .collect(),
         _ => Map::new(),
     };

@@ -80,8 +80,20 @@ impl Traffic {
         let later = n + self.objects;
         let (old, new) = match kind {
             Kind::NoOp => (Some(old), Some(old)),
-            Kind::Changed => (Some(old), Some(Fill { value: later, ..old })),
-            Kind::Cosmetic => (Some(old), Some(Fill { second: later, ..old })),
+            Kind::Changed => (
+                Some(old),
+                Some(Fill {
+                    value: later,
+                    ..old
+                }),
+            ),
+            Kind::Cosmetic => (
+                Some(old),
+                Some(Fill {
+                    second: later,
+                    ..old
+                }),
+            ),
             Kind::Create => (None, Some(old)),
             Kind::Delete => (Some(old), None),
         };

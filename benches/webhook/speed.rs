@@ -1,0 +1,64 @@
+//! CPU and latency per review. Floor and guard take turns, so that other load falls on both.
+
+use crate::{
+    floor,
+    load::{self, Load},
+    support::{Kind, Server, Traffic},
+    table::{self, Target, micros, percentile},
+};
+
+/// The first round warms up, and the figure is the median of the others.
+const ROUNDS: u64 = 12;
+
+pub async fn cpu() {
+    table::heading("CPU per review", "floor");
+    for (size, batch) in [(2_000, 4000), (17_000, 3000), (600_000, 100)] {
+        let traffic = Traffic::new(size);
+        for kind in Kind::ALL {
+            let servers = [Server::start(&[]).await, floor::start().await];
+            let [guard, floor] = take_turns(&servers, 4, |server, load, round| {
+                let before = server.cpu();
+                let numbers = round * batch..(round + 1) * batch;
+                load.send(&numbers, None, &|n| traffic.review(kind, n));
+                micros(server.cpu().saturating_sub(before)) / batch as f64
+            });
+            load::assert_counted(&servers[0], (0..ROUNDS * batch).map(|_| kind)).await;
+            let most = if (size, kind) == (17_000, Kind::NoOp) {
+                1.75
+            } else {
+                3.0
+            };
+            let what = format!("{} KB, {kind:?}", size / 1000);
+            table::row(&what, "µs", guard, Some(floor), Target::TimesBaseline(most));
+        }
+    }
+}
+
+pub async fn latency() {
+    const RATE: u32 = 5000;
+    table::heading("Latency at 5,000 mixed reviews a second", "floor");
+    let review = load::mixed();
+    for (percent, target) in [(50, Target::None), (99, Target::TimesBaseline(2.0))] {
+        let servers = [Server::start(&[]).await, floor::start().await];
+        let [guard, floor] = take_turns(&servers, 16, |_, load, round| {
+            let numbers = round * u64::from(RATE)..(round + 1) * u64::from(RATE);
+            percentile(&mut load.send(&numbers, Some(RATE), &review), percent)
+        });
+        table::row(&format!("p{percent}"), "µs", guard, Some(floor), target);
+    }
+}
+
+fn take_turns(
+    servers: &[Server; 2],
+    connections: usize,
+    measure: impl Fn(&Server, &mut Load, u64) -> f64,
+) -> [f64; 2] {
+    let mut sides =
+        (servers.each_ref()).map(|server| (server, Load::new(server, connections), vec![]));
+    for round in 0..ROUNDS {
+        for (server, load, figures) in &mut sides {
+            figures.push(measure(server, load, round));
+        }
+    }
+    sides.map(|(_, _, mut figures)| percentile(&mut figures[1..], 50))
+}

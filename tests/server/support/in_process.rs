@@ -1,0 +1,37 @@
+//! The library's webhook and port, put together in this process.
+
+use std::{fs, net::SocketAddr, path::Path, sync::Arc};
+
+use churnguard::{
+    engine::Engine,
+    policy::Config,
+    server::{Metrics, Webhook, body::Budget, port::Port},
+    tls::{Resolver, files},
+};
+use tokio::{net::TcpListener, sync::mpsc};
+
+use super::Endpoint;
+
+/// A webhook whose notices go nowhere.
+pub fn webhook(config: &str) -> Webhook {
+    Webhook {
+        engine: Arc::new(Engine::new(Config::parse(config).unwrap(), [7; 16])),
+        metrics: Metrics::new(),
+        control: Arc::default(),
+        notices: mpsc::channel(1).0,
+        replica: "test".into(),
+        budget: Budget::default(),
+    }
+}
+
+/// A free port with a new certificate, which is left in `certs`.
+pub async fn secure_port(certs: &Path) -> (Port, Endpoint) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address: SocketAddr = listener.local_addr().unwrap();
+    files::ensure(certs, address.ip(), jiff::Timestamp::now()).unwrap();
+    let resolver = Arc::<Resolver>::default();
+    resolver.set(files::Pair::read(certs).unwrap().identity().unwrap());
+    let trusted = fs::read(files::certificate_path(certs)).unwrap();
+    let port = Port::secure(listener, resolver.acceptor().unwrap(), &Metrics::new());
+    (port, Endpoint::new(address, &trusted))
+}

@@ -1,0 +1,53 @@
+//! The caller token, and closing the webhook when the Lease is lost.
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    harness::scratch,
+    support::{in_process, sample},
+};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_the_token_opens_the_webhook_and_closing_ends_every_connection() {
+    let webhook = in_process::webhook("");
+    let (control, metrics) = (webhook.control.clone(), webhook.metrics.clone());
+    let (port, endpoint) = in_process::secure_port(&scratch("certs")).await;
+    tokio::spawn(port.serve(webhook, CancellationToken::new()));
+    let review = sample("no-op-update");
+    assert!(endpoint.try_connect().is_err());
+
+    control.open(Some("c0ffee"));
+    let mut client = endpoint.connect();
+    for path in [
+        "/",
+        "/validate",
+        "/validate/",
+        "/validate/c0ffe",
+        "/validate/c0ffef",
+        "/validate/c0ffee/",
+        "/validatec0ffee",
+        "/validate?c0ffee",
+        "/metrics",
+    ] {
+        assert_eq!(client.post(path, &review).status, 404, "{path}");
+    }
+    assert!(!metrics.saw_a_write());
+    for path in ["/mutate/c0ffee", "/validate/c0ffee?timeout=1s"] {
+        assert_eq!(client.post(path, &review).status, 200, "{path}");
+    }
+    assert!(metrics.saw_a_write());
+
+    control.close();
+    assert!(client.is_hung_up_on());
+    assert!(endpoint.try_connect().is_err());
+
+    control.open(Some("decaf"));
+    assert_eq!(
+        endpoint.connect().post("/validate/c0ffee", &review).status,
+        404
+    );
+    assert_eq!(
+        endpoint.connect().post("/validate/decaf", &review).status,
+        200
+    );
+}
