@@ -1,5 +1,6 @@
 //! churnguard finds Kubernetes writes that change nothing, and stops the loops behind them.
 
+pub mod audit_log;
 pub mod cli;
 pub mod clock;
 pub mod compare;

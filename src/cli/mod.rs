@@ -2,6 +2,7 @@
 
 mod filter;
 pub mod output;
+mod scan;
 pub mod serve;
 
 use std::ffi::OsStr;
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Args>),
+    /// Find churn in API server audit logs, with nothing installed
+    Scan(Box<scan::Args>),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in
@@ -38,6 +41,7 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(&args),
+            Self::Scan(args) => scan::run(&args),
             Self::Completions { shell } => completions(shell),
         }
     }

@@ -1,0 +1,19 @@
+//! Why a scan could not be made. No message quotes a log, since logs hold Secrets.
+
+use std::io;
+
+/// A scan that cannot say whether there was churn.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {name}")]
+    Read { name: String, source: io::Error },
+    #[error("{name} holds no audit events: {why}")]
+    NoEvents { name: String, why: &'static str },
+    #[error("cannot sort the log in a temporary file (TMPDIR names the folder to use)")]
+    Sort(#[source] io::Error),
+    #[error("no event lies between --since and --until: the log runs from {first} to {last}")]
+    OutsideLog {
+        first: jiff::Timestamp,
+        last: jiff::Timestamp,
+    },
+}

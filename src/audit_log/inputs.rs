@@ -1,0 +1,100 @@
+//! Turns the paths that the user gave into the list of files to read.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::Error;
+
+const STANDARD_INPUT: &str = "-";
+
+/// One file, or standard input.
+#[derive(Debug)]
+pub struct Input {
+    path: PathBuf,
+    /// The user named it. A file that was only found in a folder may be anything.
+    pub named: bool,
+    /// Its size as stored. A pipe has none.
+    pub size: Option<u64>,
+}
+
+impl Input {
+    pub fn name(&self) -> String {
+        if self.is_standard_input() {
+            "standard input".to_owned()
+        } else {
+            self.path.display().to_string()
+        }
+    }
+
+    /// Whether this is `path`, or a file in that folder.
+    pub fn lies_in(&self, path: &Path) -> bool {
+        self.path.starts_with(path)
+    }
+
+    pub fn is_standard_input(&self) -> bool {
+        self.path == Path::new(STANDARD_INPUT)
+    }
+
+    /// Whether there is reason to expect events in it, and so to read it to the end regardless.
+    pub fn is_expected_log(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        self.named || (name.contains("audit") && name.contains(".log"))
+    }
+
+    pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
+        Ok(if self.is_standard_input() {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(&self.path)?)
+        })
+    }
+
+    pub fn unreadable(&self, source: io::Error) -> Error {
+        let name = self.name();
+        Error::Read { name, source }
+    }
+}
+
+/// Lists every file once, with the contents of folders in the order of their names.
+pub fn list(paths: &[PathBuf]) -> Result<Vec<Input>, Error> {
+    let mut inputs = Vec::new();
+    for path in paths {
+        let mut input = Input {
+            path: path.clone(),
+            named: true,
+            size: None,
+        };
+        if !input.is_standard_input() {
+            let metadata = fs::metadata(path).map_err(|error| input.unreadable(error))?;
+            if metadata.is_dir() {
+                inputs.extend(files_in(path).map_err(|error| input.unreadable(error))?);
+                continue;
+            }
+            input.size = metadata.is_file().then_some(metadata.len());
+        }
+        inputs.push(input);
+    }
+    let mut seen = HashSet::new();
+    inputs.retain(|input| seen.insert(input.path.clone()));
+    Ok(inputs)
+}
+
+fn files_in(folder: &Path) -> io::Result<Vec<Input>> {
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder).sort_by_file_name() {
+        let path = entry?.into_path();
+        // Follows a link to a file, and passes over pipes, sockets and dead links.
+        if path.is_file() {
+            files.push(Input {
+                size: Some(fs::metadata(&path)?.len()),
+                named: false,
+                path,
+            });
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,136 @@
+//! The last known state of each object, which is the old object that an audit log does not have.
+
+use hashlink::LruCache;
+
+use super::record::{Object, Record};
+use crate::compare::Json;
+
+/// Beyond this, the objects that were written longest ago are forgotten.
+const BUDGET_BYTES: usize = 48 << 20;
+
+/// What the last logged write left.
+#[derive(Default)]
+pub struct Known {
+    pub uid: String,
+    /// When that write was made.
+    pub microsecond: i64,
+    pub version: Option<u64>,
+    /// None if it was not logged.
+    pub object: Option<Object>,
+    /// What the last write set through `/scale`, if it went there.
+    pub scaled_to: Option<u64>,
+}
+
+impl Known {
+    /// The state after a write that returned the object itself, or nothing.
+    pub fn after(record: Record) -> Self {
+        Self {
+            version: record.version(),
+            uid: record.uid,
+            microsecond: record.microsecond,
+            object: record.object,
+            scaled_to: None,
+        }
+    }
+
+    /// The state after a write to `/scale`, which returns a `Scale` in place of the object.
+    pub fn after_scaling(before: Option<Self>, record: Record) -> Self {
+        // A `Scale` leaves out zero.
+        let scaled_to = record.object.as_ref().map(|it| replicas(it).unwrap_or(0));
+        let scaled = || {
+            let (mut object, version) = (before?.object?, record.version()?);
+            object.json = with_replicas(&object.json, scaled_to?, version)?;
+            object.version = Some(version);
+            object.generation = None;
+            Some(object)
+        };
+        Self {
+            object: scaled(),
+            scaled_to,
+            ..Self::after(record)
+        }
+    }
+
+    /// Whether no write that the log lacks can be seen to lie between this state and `record`.
+    pub fn leads_to(&self, record: &Record) -> bool {
+        let generation = |object: &Option<Object>| object.as_ref()?.generation;
+        let skips = matches!(
+            (generation(&self.object), generation(&record.object)),
+            (Some(old), Some(new)) if new.saturating_sub(old) > 1
+        );
+        (record.uid.is_empty() || record.uid == self.uid)
+            && record
+                .based_on
+                .is_none_or(|base| Some(base) == self.version)
+            && !skips
+    }
+
+    /// The `Scale` that the object had, made from the one that it has `now`.
+    pub fn scale(&self, now: &Object) -> Option<String> {
+        let count = self.scaled_to.or_else(|| replicas(self.object.as_ref()?))?;
+        let spec = match count {
+            0 => "{}".to_owned(),
+            _ => format!(r#"{{"replicas":{count}}}"#),
+        };
+        with_version(&splice(&now.json, &["spec"], &spec)?, self.version?)
+    }
+
+    fn bytes(&self) -> usize {
+        let json = self.object.as_ref().map_or(0, |it| it.json.capacity());
+        2 * size_of::<Self>() + self.uid.len() + json
+    }
+}
+
+fn replicas(object: &Object) -> Option<u64> {
+    let count = Json::parse(&object.json)?.at(&["spec", "replicas"])?;
+    count.text().parse().ok()
+}
+
+fn with_replicas(json: &str, count: u64, version: u64) -> Option<String> {
+    let json = splice(json, &["spec", "replicas"], &count.to_string())?;
+    with_version(&json, version)
+}
+
+fn with_version(json: &str, version: u64) -> Option<String> {
+    let path = ["metadata", "resourceVersion"];
+    splice(json, &path, &format!("\"{version}\""))
+}
+
+/// Replaces one value and keeps every other byte, since equal bytes are what makes comparing quick.
+fn splice(json: &str, path: &[&str], value: &str) -> Option<String> {
+    let old = Json::parse(json)?.at(path)?.text();
+    let start = old.as_ptr().addr().checked_sub(json.as_ptr().addr())?;
+    Some([json.get(..start)?, value, json.get(start + old.len()..)?].concat())
+}
+
+pub struct Objects {
+    known: LruCache<u64, Known>,
+    bytes: usize,
+}
+
+impl Objects {
+    pub fn new() -> Self {
+        Self {
+            known: LruCache::new_unbounded(),
+            bytes: 0,
+        }
+    }
+
+    pub fn take(&mut self, key: u64) -> Option<Known> {
+        let known = self.known.remove(&key)?;
+        self.bytes -= known.bytes();
+        Some(known)
+    }
+
+    pub fn put(&mut self, key: u64, known: Known) {
+        self.bytes += known.bytes();
+        if let Some(replaced) = self.known.insert(key, known) {
+            self.bytes -= replaced.bytes();
+        }
+        while self.bytes > BUDGET_BYTES
+            && let Some((_, oldest)) = self.known.remove_lru()
+        {
+            self.bytes -= oldest.bytes();
+        }
+    }
+}

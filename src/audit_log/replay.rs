@@ -1,0 +1,213 @@
+//! The second pass: gives each record its old object, and shows it to the engine.
+
+use std::ops::RangeInclusive;
+
+use hashlink::LruCache;
+use jiff::Timestamp;
+
+use super::objects::{Known, Objects};
+use super::record::{Effect, Level, Object, Record};
+use crate::compare::Json;
+use crate::engine::{Engine, Namespace, Now, Operation, Request, RequestResult, Write};
+use crate::policy::MODE_KEY;
+use crate::report::Cause;
+
+/// How many resources and namespaces the last unlogged `deletecollection` is remembered for.
+const MAX_SWEEPS: usize = 1024;
+
+/// How many of the writes in the period the log showed, and how well.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shown {
+    pub metadata: u64,
+    pub request: u64,
+    pub request_response: u64,
+    /// Updates and deletes at `RequestResponse` level whose old object is not in the log.
+    pub without_old: u64,
+    /// Creates that do not say what they created.
+    pub nameless: u64,
+}
+
+pub struct Replay<'a> {
+    engine: &'a Engine,
+    /// Earlier writes only supply old objects.
+    period: RangeInclusive<Timestamp>,
+    objects: Objects,
+    sweeps: LruCache<u64, Record>,
+    pub shown: Shown,
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(engine: &'a Engine, period: RangeInclusive<Timestamp>) -> Self {
+        Self {
+            engine,
+            period,
+            objects: Objects::new(),
+            sweeps: LruCache::new(MAX_SWEEPS),
+            shown: Shown::default(),
+        }
+    }
+
+    pub fn push(&mut self, record: Record) {
+        self.count(&record);
+        let key = record.object_key();
+        let failed = |cause| RequestResult::Failed(cause);
+        match record.effect {
+            Effect::DeletedSome => drop(self.sweeps.insert(record.collection_key(), record)),
+            _ if record.name.is_empty() => {}
+            Effect::Conflict => self.request(&record, failed(Cause::Conflict)),
+            Effect::AlreadyExists => self.request(&record, failed(Cause::AlreadyExists)),
+            Effect::NotFound => self.request(&record, failed(Cause::NotFound)),
+            Effect::Unwatched => self.objects.put(key, Known::after(record)),
+            Effect::Created => self.create(key, record),
+            Effect::Updated => self.update(key, record),
+            Effect::Deleted => self.delete(key, record),
+        }
+    }
+
+    fn create(&mut self, key: u64, record: Record) {
+        // The name was free again, so an unlogged `deletecollection` since its last write took it.
+        if let Some(known) = self.objects.take(key)
+            && let Some(sweep) = self.sweeps.get(&record.collection_key())
+            && sweep.microsecond > known.microsecond
+        {
+            let mut deletion = sweep.clone();
+            deletion.name.clone_from(&record.name);
+            deletion.uid.clone_from(&known.uid);
+            self.objects.put(key, known);
+            self.delete(key, deletion);
+        }
+        self.follow_namespace(&record);
+        let new = record.object.as_ref().and_then(parsed);
+        let operation = new.map(|new| Operation::Create { new });
+        self.show(&record, operation, RequestResult::Created);
+        self.objects.put(key, Known::after(record));
+    }
+
+    fn update(&mut self, key: u64, record: Record) {
+        let mut known = self.objects.take(key);
+        let overtaken = |known: &mut Known| {
+            known.uid == record.uid && record.version().is_some_and(|it| Some(it) < known.version)
+        };
+        if let Some(newer) = known.take_if(overtaken) {
+            self.show(&record, None, RequestResult::Updated);
+            return self.objects.put(key, newer);
+        }
+        let known = known.filter(|known| known.leads_to(&record));
+        let scales = record.subresource == "scale";
+        let scale = known.as_ref().filter(|_| scales);
+        let scale = scale.and_then(|known| known.scale(record.object.as_ref()?));
+        let operation = record.object.as_ref().and_then(|object| {
+            let new = parsed(object)?;
+            let old_version = record.based_on.or(known.as_ref().and_then(|it| it.version));
+            // A dropped write returns the version that it found. So does the one that removes the
+            // last finalizer, since the object goes before a new version is stored.
+            let old =
+                if old_version.is_some() && old_version == object.version && !object.terminating {
+                    new.clone()
+                } else if scales {
+                    Json::parse(scale.as_ref()?)?
+                } else {
+                    let old = known.as_ref()?.object.as_ref();
+                    parsed(old.filter(|old| old.api_version == object.api_version)?)?
+                };
+            Some(Operation::Update { old, new })
+        });
+        self.show(&record, operation, RequestResult::Updated);
+        self.follow_namespace(&record);
+        let after = if scales {
+            Known::after_scaling(known, record)
+        } else {
+            Known::after(record)
+        };
+        self.objects.put(key, after);
+    }
+
+    fn delete(&mut self, key: u64, record: Record) {
+        let known = self.objects.take(key);
+        let known = known.filter(|known| known.leads_to(&record));
+        let kept = known.as_ref().and_then(|known| known.object.as_ref());
+        // Most kinds return a `Status`. An object that stays for now returns itself, already marked.
+        let old = match &record.object {
+            Some(returned) if !returned.terminating => Some(returned),
+            returned => kept.or(returned.as_ref()),
+        };
+        let operation = old.and_then(parsed).map(|old| Operation::Delete { old });
+        self.show(&record, operation, RequestResult::Deleted);
+        self.follow_namespace(&record);
+        if record.object.as_ref().is_some_and(|left| left.terminating) {
+            self.objects.put(key, Known::after(record));
+        }
+    }
+
+    /// Tells the engine what the guard learns from its watch on namespaces.
+    fn follow_namespace(&self, record: &Record) {
+        if (&*record.group, &*record.resource) != ("", "namespaces") {
+            return;
+        }
+        if record.effect == Effect::Created {
+            self.engine.remove_namespace(&record.name);
+        }
+        if let Some(object) = &record.object {
+            let label = parsed(object).and_then(|it| it.at(&["metadata", "labels", MODE_KEY]));
+            let namespace = Namespace {
+                mode: label.and_then(|label| label.as_str()?.parse().ok()),
+                terminating: object.terminating,
+            };
+            self.engine.set_namespace(&record.name, namespace);
+        }
+    }
+
+    /// Shows the write with its contents if they are known, and else as only a request.
+    fn show(&mut self, record: &Record, operation: Option<Operation<'_>>, result: RequestResult) {
+        let Some(now) = self.now(record) else {
+            return;
+        };
+        let Some(operation) = operation else {
+            self.shown.without_old += u64::from(record.level == Level::RequestResponse);
+            return self.request(record, result);
+        };
+        let write = Write {
+            writer: record.writer(),
+            target: record.target(),
+            operation,
+            dry_run: false,
+        };
+        self.engine.observe(&write, now);
+    }
+
+    fn request(&self, record: &Record, result: RequestResult) {
+        let request = Request {
+            writer: record.writer(),
+            target: record.target(),
+            result,
+        };
+        if let Some(now) = self.now(record) {
+            self.engine.observe_request(&request, now);
+        }
+    }
+
+    fn count(&mut self, record: &Record) {
+        if record.effect == Effect::Unwatched || self.now(record).is_none() {
+            return;
+        }
+        *match record.level {
+            Level::None | Level::Metadata => &mut self.shown.metadata,
+            Level::Request => &mut self.shown.request,
+            Level::RequestResponse => &mut self.shown.request_response,
+        } += 1;
+        // Where the server makes up the name, nothing is being brought back.
+        let aggregated = record.group.ends_with(".openshift.io");
+        self.shown.nameless +=
+            u64::from(aggregated && record.effect == Effect::Created && record.name.is_empty());
+    }
+
+    /// The time of the write, if it lies in the period.
+    fn now(&self, record: &Record) -> Option<Now> {
+        let time = Timestamp::from_microsecond(record.microsecond).ok()?;
+        self.period.contains(&time).then(|| Now::at(time))
+    }
+}
+
+fn parsed(object: &Object) -> Option<Json<'_>> {
+    Json::parse(&object.json)
+}

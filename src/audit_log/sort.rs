@@ -1,0 +1,185 @@
+//! Sorts any number of records in fixed memory: an external merge sort.
+//!
+//! Merging files by their heads would not do. `oc adm node-logs` and `cat` put one server's hours
+//! after another's in one stream, and log exports often come newest first.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::io;
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::spill::{Extent, Spill, failed};
+
+/// The merge holds one block of each run that overlaps the present.
+const BLOCK_BYTES: usize = 128 << 10;
+
+/// By time, and where times are equal, as the inputs have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Key {
+    pub microsecond: i64,
+    pub input: usize,
+    pub line: u64,
+}
+
+/// Collects records, and cuts them into sorted runs.
+pub struct Sorter<'a> {
+    spill: &'a Spill,
+    budget: usize,
+    encoded: Vec<u8>,
+    index: Vec<(Key, Range<usize>)>,
+    runs: Vec<Run>,
+}
+
+impl<'a> Sorter<'a> {
+    pub fn new(spill: &'a Spill, budget: usize) -> Self {
+        Self {
+            spill,
+            budget,
+            encoded: Vec::new(),
+            index: Vec::new(),
+            runs: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, key: Key, record: &impl Serialize) -> io::Result<()> {
+        let start = self.encoded.len();
+        postcard::to_io(&(key, record), &mut self.encoded).map_err(failed)?;
+        self.index.push((key, start..self.encoded.len()));
+        if self.encoded.len() + size_of_val(self.index.as_slice()) >= self.budget {
+            self.cut_run(true)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> io::Result<Vec<Run>> {
+        self.cut_run(!self.runs.is_empty())?;
+        Ok(self.runs)
+    }
+
+    fn cut_run(&mut self, to_disk: bool) -> io::Result<()> {
+        self.index.sort_by_key(|(key, _)| *key);
+        let Some(&(first, _)) = self.index.first() else {
+            return Ok(());
+        };
+        let mut run = Run {
+            first,
+            bytes: self.encoded.len() as u64,
+            block: Vec::new(),
+            read: 0,
+            spilled: VecDeque::new(),
+        };
+        let mut records = self.index.drain(..).peekable();
+        while let Some((_, range)) = records.next() {
+            run.block.extend_from_slice(&self.encoded[range]);
+            if to_disk && (run.block.len() >= BLOCK_BYTES || records.peek().is_none()) {
+                run.spilled.push_back(self.spill.write(&run.block)?);
+                run.block.clear();
+            }
+        }
+        run.block.shrink_to_fit();
+        self.encoded.clear();
+        self.runs.push(run);
+        Ok(())
+    }
+}
+
+/// Records in order: those in `block` from `read` on, then those on disk.
+pub struct Run {
+    first: Key,
+    bytes: u64,
+    block: Vec<u8>,
+    read: usize,
+    spilled: VecDeque<Extent>,
+}
+
+impl Run {
+    /// Decodes what comes next, and gives the position after it.
+    fn peek<T: DeserializeOwned>(&mut self, spill: &Spill) -> io::Result<Option<(T, usize)>> {
+        if self.read == self.block.len() {
+            self.read = 0;
+            self.block = Vec::new();
+            match self.spilled.pop_front() {
+                Some(extent) => self.block = spill.read(extent)?,
+                None => return Ok(None),
+            }
+        }
+        let (value, rest) = postcard::take_from_bytes(&self.block[self.read..]).map_err(failed)?;
+        Ok(Some((value, self.block.len() - rest.len())))
+    }
+}
+
+/// The records of all runs, in order. A run takes no memory before its first record is due.
+pub struct Merge<'a> {
+    spill: &'a Spill,
+    runs: Vec<Run>,
+    due: BinaryHeap<Reverse<(Key, usize)>>,
+    bytes_read: u64,
+}
+
+impl<'a> Merge<'a> {
+    pub fn new(spill: &'a Spill, runs: Vec<Run>) -> Self {
+        let heads = runs.iter().enumerate();
+        let due = heads.map(|(at, run)| Reverse((run.first, at))).collect();
+        Self {
+            spill,
+            runs,
+            due,
+            bytes_read: 0,
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.runs.iter().map(|run| run.bytes).sum()
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read
+    }
+
+    pub fn pop<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        let Some(Reverse((_, at))) = self.due.pop() else {
+            return Ok(None);
+        };
+        let run = &mut self.runs[at];
+        let ((_, record), end) = run
+            .peek::<(Key, T)>(self.spill)?
+            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        self.bytes_read += (end - run.read) as u64;
+        run.read = end;
+        if let Some((next, _)) = run.peek::<Key>(self.spill)? {
+            self.due.push(Reverse((next, at)));
+        }
+        Ok(Some(record))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_order_comes_out_sorted_whatever_the_budget() {
+        const COUNT: i64 = 5003;
+        for budget in [1, 4 << 10, 300 << 10, usize::MAX] {
+            let spill = Spill::new().unwrap();
+            let mut sorter = Sorter::new(&spill, budget);
+            for step in 0..COUNT {
+                let microsecond = step * 1999 % COUNT;
+                let key = Key {
+                    microsecond,
+                    input: 0,
+                    line: 0,
+                };
+                sorter.push(key, &format!("{microsecond:100}")).unwrap();
+            }
+            let mut merge = Merge::new(&spill, sorter.finish().unwrap());
+            for expected in 0..COUNT {
+                assert_eq!(merge.pop().unwrap(), Some(format!("{expected:100}")));
+            }
+            assert_eq!(merge.pop::<String>().unwrap(), None);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! `churnguard scan`: the report, from API server audit logs.
+
+mod notes;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::COULD_NOT_TELL;
+use super::output::{self, OutputArgs};
+use crate::audit_log::{Moment, Scan};
+use crate::engine::Engine;
+use crate::policy::{Config, Mode, Span};
+use crate::render::{Origin, View, printable};
+
+/// Longer than any log: a finding from a log's first day must last until its end.
+const FOR_EVER: Span = Span(Duration::from_hours(24 * 365 * 20));
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Audit logs, plain or gzip; folders that hold some; or - for standard input
+    #[arg(value_name = "FILE|DIR|-", required = true)]
+    paths: Vec<PathBuf>,
+
+    /// Judge from this time (UTC unless it says otherwise), or from this long before the log's end: 30m, 2d
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Moment>,
+
+    /// Judge up to this time, or up to this long before the log's end
+    #[arg(long, value_name = "WHEN")]
+    until: Option<Moment>,
+
+    /// The guard's configuration file, for its thresholds, its `off` rules and what it watches
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Exit as `check` does: 0 if quiet, 1 on churn, 2 if the log cannot tell
+    #[arg(long)]
+    check: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut key = [0; 16];
+    getrandom::fill(&mut key).map_err(|error| anyhow!("no source of randomness: {error}"))?;
+    let engine = Engine::new(config(args)?, key);
+    let scan = Scan {
+        paths: &args.paths,
+        since: args.since,
+        until: args.until,
+    };
+    // A bundle's file names are as untrusted as its contents.
+    let mut scanned = scan
+        .run(&engine, &progress()?)
+        .map_err(|error| anyhow!("{}", printable(&format!("{:#}", anyhow!(error)))))?;
+
+    let mut origin = Origin {
+        source: notes::source(&scanned.contents),
+        now: scanned.end,
+        notes: notes::all(&scanned),
+    };
+    let report = &mut scanned.report;
+    origin.notes.extend(args.output.filter.narrow(report));
+    let blind = (scanned.contents.total.writes == 0).then_some(
+        "The log has no write at the stage ResponseComplete. Check that the audit policy logs them.",
+    );
+    let view = View::new(report, &origin).blind(blind);
+    super::print(&view.on(output::terminal()).render(args.output.format)?)?;
+    Ok(match (args.check, blind) {
+        (false, _) => ExitCode::SUCCESS,
+        (true, None) => output::exit_code(report),
+        (true, Some(_)) => ExitCode::from(COULD_NOT_TELL),
+    })
+}
+
+fn config(args: &Args) -> Result<Config> {
+    let mut config = match &args.config {
+        Some(path) => {
+            let text = fs::read_to_string(path)
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            Config::parse(&text).with_context(|| path.display().to_string())?
+        }
+        None => Config::default(),
+    };
+    // A guard that is switched off is no reason for a scan to find nothing.
+    config.mode = Mode::Audit;
+    config.thresholds.findings.expire_after = FOR_EVER;
+    Ok(config)
+}
+
+/// Drawn on standard error, and only if that is a terminal.
+fn progress() -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}, {bytes_per_sec}")?;
+    Ok(ProgressBar::no_length()
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear))
+}
