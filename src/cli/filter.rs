@@ -77,6 +77,17 @@ impl Filter {
         })
     }
 
+    /// Whether `-n` asks for this namespace.
+    pub fn names_namespace(&self, namespace: &str) -> bool {
+        self.namespace.iter().any(|glob| glob.matches(namespace))
+    }
+
+    /// The namespaces that `-n` gives without a wildcard.
+    pub fn named_namespaces(&self) -> Vec<String> {
+        let patterns = self.namespace.iter().map(Glob::pattern);
+        patterns.filter(|name| !name.contains(['*', '?'])).collect()
+    }
+
     fn matches(&self, finding: &Finding) -> bool {
         let writers = || std::iter::once(&finding.controller).chain(&finding.opponent);
         any(&self.controller, |glob| {
