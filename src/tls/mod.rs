@@ -3,6 +3,7 @@
 pub mod files;
 mod identity;
 mod resolver;
+pub mod rotation;
 
 use std::{io, path::PathBuf};
 

@@ -1,4 +1,11 @@
 {{- $source := .Values.certificate.source }}
+{{- $secret := "churnguard-tls" }}
+{{- if eq $source "secret" }}
+{{- $secret = required "certificate.source is secret, so certificate.secretName must name one" .Values.certificate.secretName }}
+{{- if eq $secret "churnguard" }}
+{{- fail "certificate.secretName cannot be churnguard: the guard keeps a Secret of that name itself" }}
+{{- end }}
+{{- end }}
 {{- $image := .Values.image }}
 apiVersion: apps/v1
 kind: Deployment
@@ -128,19 +135,23 @@ spec:
         - name: tls
           projected:
             sources:
-              {{- if eq $source "secret" }}
+              # Naming the keys makes the pod wait for an issuer that has yet to write them.
               - secret:
-                  name: {{ required "certificate.source is secret, so certificate.secretName must name one" .Values.certificate.secretName | quote }}
-              {{- else }}
-              - secret:
-                  name: churnguard-tls
-              {{- end }}
+                  name: {{ $secret | quote }}
+                  items:
+                    - {key: tls.crt, path: tls.crt}
+                    - {key: tls.key, path: tls.key}
               {{- if eq $source "openshift" }}
               # OpenShift keeps this ConfigMap in every namespace.
               - configMap:
                   name: openshift-service-ca.crt
                   items:
-                    - key: service-ca.crt
-                      path: ca.crt
+                    - {key: service-ca.crt, path: ca.crt}
+              {{- else }}
+              - secret:
+                  name: {{ $secret | quote }}
+                  optional: true
+                  items:
+                    - {key: ca.crt, path: ca.crt}
               {{- end }}
         {{- end }}
