@@ -14,6 +14,7 @@ mod helm;
 mod hot;
 mod no_ops;
 mod promises;
+mod recipes;
 mod recreated_kinds;
 mod recreated_route;
 mod secrecy;
