@@ -3,6 +3,7 @@
 pub mod audit_log;
 pub mod cli;
 pub mod clock;
+pub mod cluster;
 pub mod compare;
 pub mod engine;
 pub mod policy;

@@ -1,5 +1,6 @@
 //! `churnguard serve`: starts the two ports, attaches them to a cluster if there is one, and drains.
 
+mod cluster;
 mod listen;
 mod logs;
 mod reload;
@@ -46,6 +47,14 @@ pub struct Args {
     /// The folder of tls.crt and tls.key, made if missing [default: ~/.local/state/churnguard]
     #[arg(long, value_name = "DIR")]
     cert_dir: Option<PathBuf>,
+
+    /// Register with this cluster while running: for envtest, kind and other test clusters
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", requires = "kubeconfig")]
+    context: Option<String>,
 
     /// The format of the log [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT")]
@@ -205,6 +214,9 @@ async fn serve(
 
 /// Opens the webhook, and returns once the process is to stop and has left its cluster, if any.
 async fn attach(args: &Args, guard: Guard) -> Result<()> {
+    if let Some(kubeconfig) = &args.kubeconfig {
+        return Box::pin(cluster::run(args, kubeconfig, guard)).await;
+    }
     guard.serve_certificate_files(args, Missing::Create)?;
     // Without a cluster there are no Events to make of them.
     drop(guard.notices);

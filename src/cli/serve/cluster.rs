@@ -1,0 +1,86 @@
+//! `serve --kubeconfig`: guards a cluster from outside, for as long as the process runs.
+
+use std::{
+    convert::Infallible,
+    net::{Ipv4Addr, SocketAddr},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use tokio::sync::watch;
+
+use super::{Args, Guard, Missing};
+use crate::cluster::{self, Address, Endpoint, Hooks, Member, Placement, Settings, Target};
+
+pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
+    let client = cluster::connect(&Target {
+        kubeconfig: Some(kubeconfig.into()),
+        context: args.context.clone(),
+    })
+    .await?;
+    guard.serve_certificate_files(args, Missing::Create)?;
+    let mut certificates = guard.certificate.changes();
+    let certificate = certificates.borrow_and_update().clone();
+    let token = cluster::new_token()?;
+    guard.control.open(Some(&token));
+    let endpoint = watch::Sender::new(Endpoint {
+        address: Address::Url(callable(guard.address)),
+        token,
+        ca_bundle: certificate.context("no certificate")?.chain_pem().into(),
+    });
+    let member = Member::new(Settings {
+        client,
+        engine: guard.engine.clone(),
+        identity: format!("{}/{}", guard.address, std::process::id()),
+        placement: Placement::Outside,
+        endpoint: endpoint.subscribe(),
+        hooks: guard.hooks(),
+    });
+
+    let mut states = member.state();
+    let follow = async {
+        loop {
+            tokio::select! {
+                Ok(()) = states.changed() => {
+                    let called = states.borrow_and_update().called;
+                    guard.metrics.probe_success.set(called.into());
+                    guard.control.set_ready(called && !guard.shutdown.is_cancelled());
+                }
+                Ok(()) = certificates.changed() => {
+                    if let Some(renewed) = certificates.borrow_and_update().clone() {
+                        endpoint.send_modify(|endpoint| endpoint.ca_bundle = renewed.chain_pem().into());
+                    }
+                }
+                else => return std::future::pending::<Infallible>().await,
+            }
+        }
+    };
+    tokio::select! {
+        outcome = member.run(guard.notices, guard.shutdown.clone()) => Ok(outcome?),
+        never = follow => match never {},
+    }
+}
+
+/// An address of all interfaces cannot be called, but loopback is among them.
+fn callable(bound: SocketAddr) -> SocketAddr {
+    if bound.ip().is_unspecified() {
+        (Ipv4Addr::LOCALHOST, bound.port()).into()
+    } else {
+        bound
+    }
+}
+
+impl Guard {
+    /// Ties a replica's work in the cluster to the probes, log and metrics of this process.
+    pub fn hooks(&self) -> Hooks {
+        let (metrics, notify) = (self.metrics.clone(), self.notify.clone());
+        let errors = self.metrics.cluster_write_errors.clone();
+        Hooks {
+            probes: self.control.probes(),
+            on_notice: Box::new(move |notice| metrics.pass_on(notice, &notify)),
+            on_write_error: Box::new(move || {
+                errors.inc();
+            }),
+        }
+    }
+}

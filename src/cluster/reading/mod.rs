@@ -1,0 +1,83 @@
+//! Finds a cluster's guard from its webhook configuration, wherever it runs, and asks after its health.
+
+mod observation;
+
+use std::time::Duration;
+
+use kube::Client;
+use tokio::time::{Instant, sleep};
+
+pub use observation::Observation;
+
+use super::{
+    Coverage, Error, Heartbeat, ProbeAnswer, probe,
+    registration::{Stage, Stored},
+};
+
+/// The guard renews its Lease every two seconds, and steps down after ten without.
+const SILENCE: Duration = Duration::from_secs(12);
+const POLL: Duration = Duration::from_millis(200);
+
+/// A guard, as its registration describes it.
+#[derive(Clone)]
+pub struct Guard {
+    client: Client,
+    /// `https://127.0.0.1:8443` or `Service namespace/name:443`, without the token.
+    pub location: String,
+    /// Whether it runs in the cluster's own pods.
+    pub installed: bool,
+    /// The namespace of its Lease.
+    pub namespace: String,
+    /// Whether the mutating configuration exists too.
+    pub mutating: bool,
+    pub coverage: Coverage,
+}
+
+impl Guard {
+    pub async fn find(client: &Client) -> Result<Self, Error> {
+        let validating = Stored::read(client, Stage::Validating).await?;
+        let ours = validating.filter(|stored| !stored.lease_namespace().is_empty());
+        let stored = ours.ok_or(Error::NoGuard)?;
+        Ok(Self {
+            client: client.clone(),
+            location: stored.address().into(),
+            installed: stored.is_installed(),
+            namespace: stored.lease_namespace().into(),
+            mutating: Stored::read(client, Stage::Mutating).await?.is_some(),
+            coverage: Coverage::of(&stored),
+        })
+    }
+
+    /// Its latest heartbeat, which a dead guard leaves behind too.
+    pub async fn heartbeat(&self) -> Result<Heartbeat, Error> {
+        Heartbeat::fetch(&self.client, &self.namespace).await
+    }
+
+    /// Waits for a heartbeat that is stored after this call, which proves that the guard lives.
+    pub async fn next_heartbeat(&self) -> Result<Heartbeat, Error> {
+        self.heartbeat_after(&self.heartbeat().await?).await
+    }
+
+    async fn heartbeat_after(&self, earlier: &Heartbeat) -> Result<Heartbeat, Error> {
+        let began = Instant::now();
+        loop {
+            sleep(POLL).await;
+            let overdue = began.elapsed() > SILENCE;
+            let heartbeat = self.heartbeat().await?;
+            if heartbeat.time != earlier.time {
+                return Ok(heartbeat);
+            }
+            if overdue {
+                return Err(Error::Blind(format!(
+                    "the guard has not renewed its Lease for {} s: it is dead, frozen or cut off from the API server",
+                    SILENCE.as_secs()
+                )));
+            }
+        }
+    }
+
+    /// Sends a probe. `None` means that the API server accepted it without reaching the guard.
+    pub async fn probe(&self) -> Result<Option<ProbeAnswer>, Error> {
+        probe::send(&self.client, probe::ANY_REVISION).await
+    }
+}

@@ -1,0 +1,142 @@
+//! Follows which resources the API server serves, aggregated ones too.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    time::Duration,
+};
+
+use kube::{
+    Client,
+    core::discovery::v2::{APIGroupDiscovery, APIResourceDiscovery},
+};
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep, timeout},
+};
+
+use crate::cluster::{Error, context::Context, error::attempt};
+
+/// Discovery trails the definition that changed it, so a change is followed by several looks, these far apart.
+const FOLLOW_UPS_MS: [u64; 5] = [100, 300, 600, 2_000, 5_000];
+const REFRESH: Duration = Duration::from_secs(30);
+/// A group that has gone is kept this long, as an API server that has just started does not list everything yet.
+const GRACE: Duration = Duration::from_secs(20);
+
+/// The resources that can be written, by group. A group whose discovery has never worked has none.
+pub type Served = BTreeMap<String, BTreeMap<String, Resource>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Resource {
+    /// False for reviews, bindings and the like, which are only ever created and store nothing.
+    pub stored: bool,
+    pub subresources: BTreeSet<String>,
+}
+
+/// Publishes what is served: at once, soon after each `changed`, and now and then.
+pub async fn follow(
+    context: &Context,
+    changed: &Notify,
+    publish: &watch::Sender<Option<Served>>,
+) -> Infallible {
+    let mut memory = Memory::default();
+    let mut follow_ups = [].iter();
+    loop {
+        match discover(&context.client).await {
+            Ok(groups) => {
+                let served = Some(memory.update(&groups, Instant::now()));
+                publish.send_if_modified(|known| std::mem::replace(known, served) != *known);
+            }
+            Err(error) => {
+                context.writer.complain("discovery", &error);
+                follow_ups = [2_000].iter();
+            }
+        }
+        let next = follow_ups.next().copied();
+        let pause = next.map_or(REFRESH, Duration::from_millis);
+        if timeout(pause, changed.notified()).await.is_ok() {
+            follow_ups = FOLLOW_UPS_MS.iter();
+            // Operators install dozens of definitions at once.
+            sleep(Duration::from_millis(200)).await;
+        }
+    }
+}
+
+async fn discover(client: &Client) -> Result<Vec<APIGroupDiscovery>, Error> {
+    const ACTION: &str = "discover the API groups";
+    let mut groups = attempt(ACTION, client.list_core_api_versions_aggregated()).await?;
+    let named = attempt(ACTION, client.list_api_groups_aggregated()).await?;
+    groups.items.extend(named.items);
+    Ok(groups.items)
+}
+
+/// Each group as last seen, and when that was.
+#[derive(Default)]
+struct Memory(BTreeMap<String, (BTreeMap<String, Resource>, Instant)>);
+
+impl Memory {
+    fn update(&mut self, groups: &[APIGroupDiscovery], now: Instant) -> Served {
+        for group in groups {
+            let name = group.metadata.as_ref().and_then(|meta| meta.name.clone());
+            let name = name.unwrap_or_default();
+            let mut freshness = group.versions.iter().map(|v| v.freshness.as_deref());
+            let failing = freshness.any(|state| state == Some("Stale"));
+            let known = self.0.remove(&name).filter(|_| failing);
+            let mut resources = known.map(|(resources, _)| resources).unwrap_or_default();
+            for found in group.versions.iter().flat_map(|version| &version.resources) {
+                add(&mut resources, found);
+            }
+            if failing || !resources.is_empty() {
+                self.0.insert(name, (resources, now));
+            }
+        }
+        self.0
+            .retain(|_, (_, seen)| now.duration_since(*seen) < GRACE);
+        let groups = self.0.iter();
+        groups
+            .map(|(name, (resources, _))| (name.clone(), resources.clone()))
+            .collect()
+    }
+}
+
+fn add(resources: &mut BTreeMap<String, Resource>, found: &APIResourceDiscovery) {
+    let allows = |verb| found.verbs.iter().any(|allowed| allowed == verb);
+    let stored = ["update", "patch", "delete"].into_iter().any(allows);
+    if let Some(name) = found
+        .resource
+        .clone()
+        .filter(|_| stored || allows("create"))
+    {
+        let resource = resources.entry(name).or_default();
+        resource.stored |= stored;
+        let subresources = found.subresources.iter();
+        resource
+            .subresources
+            .extend(subresources.filter_map(|sub| sub.subresource.clone()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn routes(version: &Value) -> Vec<APIGroupDiscovery> {
+        let group = json!([{"metadata": {"name": "route.openshift.io"}, "versions": [version]}]);
+        serde_json::from_value(group).unwrap()
+    }
+
+    #[test]
+    fn a_group_outlives_failing_discovery_but_not_its_removal() {
+        let (mut memory, start) = (Memory::default(), Instant::now());
+        let healthy = routes(&json!({"resources": [{"resource": "routes", "verbs": ["update"]}]}));
+        let served = memory.update(&healthy, start);
+        assert!(served["route.openshift.io"]["routes"].stored);
+
+        let failing = routes(&json!({"freshness": "Stale"}));
+        assert_eq!(memory.update(&failing, start + 5 * GRACE), served);
+        assert_eq!(memory.update(&[], start + 5 * GRACE + GRACE / 2), served);
+        assert_eq!(memory.update(&[], start + 6 * GRACE), Served::new());
+    }
+}

@@ -1,0 +1,206 @@
+//! Writes the ChurnReports as the engine's findings change, and keeps track of how far they have caught up.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::FutureExt;
+use jiff::Timestamp;
+use kube::{Api, api::DeleteParams};
+use tokio::time::{Instant, sleep};
+
+use super::ChurnReport;
+use crate::{
+    clock,
+    cluster::{
+        Error,
+        context::{Context, apply},
+        watches::Signals,
+    },
+    report::Totals,
+};
+
+/// One report is written at most this often.
+const REST: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(500);
+
+/// What the cluster has of a report.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Content {
+    /// A digest.
+    findings: u64,
+    totals: Totals,
+}
+
+/// How one controller's report stands.
+struct Entry {
+    /// The engine's revision at the last scan. None once it has no findings for the controller.
+    revision: Option<u64>,
+    /// Whether the engine's report may differ from the stored one.
+    dirty: bool,
+    /// The stored report was complete at this time.
+    complete_at: Timestamp,
+    stored: Option<Content>,
+    /// When it was last looked at.
+    tried: Option<Instant>,
+    failure: Option<String>,
+}
+
+impl Entry {
+    fn new(complete_at: Timestamp, stored: Option<Content>) -> Self {
+        Self {
+            revision: None,
+            dirty: true,
+            complete_at,
+            stored,
+            tried: None,
+            failure: None,
+        }
+    }
+}
+
+pub struct Publisher<'a> {
+    context: &'a Context,
+    api: Api<ChurnReport>,
+    entries: HashMap<Arc<str>, Entry>,
+    scanned: Timestamp,
+    hasher: RandomState,
+}
+
+impl<'a> Publisher<'a> {
+    pub fn new(context: &'a Context, stored: &[ChurnReport]) -> Self {
+        let mut publisher = Self {
+            context,
+            api: Api::all(context.client.clone()),
+            entries: HashMap::new(),
+            scanned: clock::now().wall,
+            hasher: RandomState::new(),
+        };
+        for report in stored {
+            let entry = Entry::new(publisher.scanned, Some(publisher.content(report)));
+            let controller = report.controller.as_str().into();
+            publisher.entries.insert(controller, entry);
+        }
+        publisher
+    }
+
+    /// Takes the changed reports in turn, so that under any load each is written once before any is written twice.
+    pub async fn run(&mut self, signals: &Signals) -> Infallible {
+        loop {
+            if signals.reports_lost.notified().now_or_never().is_some() {
+                for entry in self.entries.values_mut() {
+                    (entry.stored, entry.dirty) = (None, true);
+                }
+            }
+            self.scan();
+            let scanned = Instant::now();
+            let rested = |entry: &Entry| entry.tried.is_none_or(|at| at.elapsed() >= REST);
+            for controller in self.queue(|entry| entry.dirty && rested(entry)) {
+                // A failure is noted in the entry, which stays in line.
+                let _ = self.publish(&controller, false).await;
+                if scanned.elapsed() >= POLL {
+                    break;
+                }
+            }
+            sleep(POLL.saturating_sub(scanned.elapsed())).await;
+        }
+    }
+
+    /// Writes all that differs, without a rest, changed findings first.
+    pub async fn flush(&mut self) -> Result<(), Error> {
+        self.scan();
+        let mut queue = self.queue(|entry| entry.dirty);
+        queue.extend(self.queue(|entry| !entry.dirty));
+        let mut outcome = Ok(());
+        for controller in queue {
+            outcome = outcome.and(self.publish(&controller, true).await);
+        }
+        outcome
+    }
+
+    /// The chosen controllers, longest waiting first.
+    fn queue(&self, chosen: impl Fn(&Entry) -> bool) -> Vec<Arc<str>> {
+        let mut entries = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| chosen(entry))
+            .collect::<Vec<_>>();
+        // One that keeps failing goes to the back.
+        entries
+            .sort_by_key(|(_, entry)| (entry.failure.as_ref().and(entry.tried), entry.complete_at));
+        entries.into_iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Marks the reports that have changed, and records up to when all of them are complete.
+    fn scan(&mut self) {
+        let now = clock::now();
+        let mut revisions: HashMap<_, _> = self.context.engine.revisions(now).into_iter().collect();
+        for controller in revisions.keys() {
+            let entry = self.entries.entry(controller.clone());
+            entry.or_insert_with(|| Entry::new(self.scanned, None));
+        }
+        self.entries.retain(|controller, entry| {
+            let revision = revisions.remove(controller);
+            entry.dirty |= std::mem::replace(&mut entry.revision, revision) != revision;
+            if !entry.dirty {
+                entry.complete_at = now.wall;
+            }
+            entry.dirty || revision.is_some()
+        });
+        self.scanned = now.wall;
+        let dirty = || self.entries.values().filter(|entry| entry.dirty);
+        let oldest = dirty().map(|entry| entry.complete_at).min();
+        self.context.record(|vitals| {
+            vitals.reported_until = Some(oldest.unwrap_or(now.wall));
+            vitals.backlog = dirty().count().try_into().unwrap_or(u32::MAX);
+            vitals.report_problem = dirty().find_map(|entry| entry.failure.clone());
+        });
+    }
+
+    /// Writes or deletes one report, if it has changed.
+    async fn publish(&mut self, controller: &str, last_chance: bool) -> Result<(), Error> {
+        let now = clock::now();
+        let report = ChurnReport::of(self.context.engine.report_of(controller, now));
+        let content = report.as_ref().map(|report| self.content(report));
+        let Some(entry) = self.entries.get_mut(controller) else {
+            return Ok(());
+        };
+        // A controller that has mended its ways goes on writing, and that alone must not keep the guard writing.
+        let totals_matter = last_chance || report.as_ref().is_some_and(ChurnReport::is_ongoing);
+        let findings = |content: Option<Content>| content.map(|content| content.findings);
+        let changed =
+            findings(content) != findings(entry.stored) || totals_matter && content != entry.stored;
+        entry.tried = Some(Instant::now());
+        if changed {
+            let name = ChurnReport::name_for(controller);
+            let request = async {
+                match &report {
+                    Some(report) => apply(&self.api, &name, report).await,
+                    None => (self.api.delete_opt(&name, &DeleteParams::default()).await).map(drop),
+                }
+            };
+            let written = self.context.writer.write("write a ChurnReport", request);
+            written
+                .await
+                .inspect_err(|error| entry.failure = Some(error.to_string()))?;
+            entry.stored = content;
+        } else {
+            // Hundreds of unchanged reports in a row must not hold up the Lease.
+            tokio::task::yield_now().await;
+        }
+        (entry.dirty, entry.failure, entry.complete_at) = (false, None, now.wall);
+        Ok(())
+    }
+
+    fn content(&self, report: &ChurnReport) -> Content {
+        let findings = serde_json::to_vec(&report.findings).unwrap_or_default();
+        Content {
+            findings: self.hasher.hash_one(findings),
+            totals: report.totals,
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! The ChurnReport: its fields, its name, and the bound on its size.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use k8s_openapi::ClusterResourceScope;
+use kube::{
+    Resource,
+    api::{ObjectMeta, TypeMeta},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cluster::names::object_name,
+    report::{Finding, FindingKind, Report, Severity, Totals},
+};
+
+/// For the findings of one report. etcd takes 1.5 MiB, and the API server's encoder may write `<` in six bytes.
+const MAX_FINDINGS_BYTES: usize = 512 * 1024;
+
+/// The churn of one controller, as found by churnguard. `churnguard report` shows all of them together.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChurnReport {
+    #[serde(default, skip_deserializing)]
+    #[schemars(skip)]
+    api_version: String,
+    #[serde(default, skip_deserializing)]
+    #[schemars(skip)]
+    kind: String,
+    #[schemars(skip)]
+    pub metadata: ObjectMeta,
+    /// The authenticated user name of the writer. All nodes count as `system:node`.
+    #[serde(default)]
+    pub controller: String,
+    /// The report in brief.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+    /// The controller's reviews, by verdict and by action.
+    #[serde(default)]
+    pub totals: Totals,
+    /// Its findings, worst first, as many as fit in 512 KiB.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+}
+
+/// What `kubectl get churnreports` shows.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    /// Whether any finding is still going on.
+    pub state: Activity,
+    /// The severity of the worst finding.
+    pub severity: Severity,
+    /// The kind of the worst finding.
+    pub kind: FindingKind,
+    /// The resource of the worst finding.
+    pub resource: String,
+    /// How many findings there are, those left out for size included.
+    pub findings: usize,
+    /// How many times they happened in all.
+    pub count: u64,
+    /// The rate of those that are still going on, rounded up.
+    pub rate_per_minute: u64,
+    /// When any of them last happened.
+    pub last_seen: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Activity {
+    Ongoing,
+    Ended,
+}
+
+impl ChurnReport {
+    /// The report of one controller, from the engine's. One with no findings has none.
+    pub(super) fn of(report: Report) -> Option<Self> {
+        let controller = report.controllers.into_iter().next()?;
+        let summary = Summary::of(&report.findings)?;
+        let mut room = MAX_FINDINGS_BYTES;
+        let mut findings = report.findings;
+        findings.retain(|finding| {
+            let left = room.checked_sub(stored_size(finding));
+            room = left.unwrap_or(room);
+            left.is_some()
+        });
+        let TypeMeta { api_version, kind } = TypeMeta::resource::<Self>();
+        Some(Self {
+            api_version,
+            kind,
+            metadata: ObjectMeta {
+                name: Some(Self::name_for(&controller.name)),
+                ..ObjectMeta::default()
+            },
+            controller: controller.name,
+            summary: Some(summary),
+            totals: controller.totals,
+            findings,
+        })
+    }
+
+    /// The name of a controller's report.
+    pub fn name_for(controller: &str) -> String {
+        let account = controller.strip_prefix("system:serviceaccount:");
+        object_name(account.unwrap_or(controller), controller)
+    }
+
+    /// A copy under another name would count twice, and never expire.
+    pub(super) fn is_genuine(&self) -> bool {
+        self.metadata.name == Some(Self::name_for(&self.controller))
+    }
+
+    pub(super) fn is_ongoing(&self) -> bool {
+        let summary = self.summary.as_ref();
+        summary.is_some_and(|summary| summary.state == Activity::Ongoing)
+    }
+}
+
+/// The most bytes that the API server needs for a finding. It escapes what HTML gives a meaning to.
+fn stored_size(finding: &Finding) -> usize {
+    let text = serde_json::to_string(finding).unwrap_or_default();
+    let escaped = text.matches(['<', '>', '&', '\u{2028}', '\u{2029}']);
+    text.len() + 5 * escaped.count() + 1
+}
+
+impl Summary {
+    /// Takes the findings worst first.
+    fn of(findings: &[Finding]) -> Option<Self> {
+        let worst = findings.first()?;
+        let ongoing = findings.iter().filter(|finding| !finding.ended);
+        let rate: f64 = ongoing.map(|finding| finding.rate_per_minute).sum();
+        let counts = findings.iter().map(|finding| finding.count);
+        Some(Self {
+            state: if worst.ended {
+                Activity::Ended
+            } else {
+                Activity::Ongoing
+            },
+            severity: worst.severity,
+            kind: worst.kind,
+            resource: worst.resource.clone(),
+            findings: findings.len(),
+            count: counts.fold(0, u64::saturating_add),
+            #[expect(
+                clippy::cast_possible_truncation,
+                clippy::cast_sign_loss,
+                reason = "the cast saturates"
+            )]
+            rate_per_minute: rate.ceil() as u64,
+            last_seen: findings.iter().map(|finding| finding.last_seen).max()?,
+        })
+    }
+}
+
+impl Resource for ChurnReport {
+    type DynamicType = ();
+    type Scope = ClusterResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        "ChurnReport".into()
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        "churnguard.dev".into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        "v1alpha1".into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        "churnreports".into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Controller;
+
+    /// Renaming would strand the reports of earlier releases.
+    #[test]
+    fn names_stay_the_same() {
+        let name = ChurnReport::name_for("system:serviceaccount:shop:operator");
+        assert_eq!(name, "shop-operator-0000000000");
+    }
+
+    #[test]
+    fn a_report_keeps_the_worst_findings_that_fit() {
+        let finding = |count| Finding {
+            count,
+            fields: vec!["<".repeat(1_000)],
+            ..Finding::default()
+        };
+        let report = ChurnReport::of(Report {
+            controllers: vec![Controller::default()],
+            findings: (1..=5_000).rev().map(finding).collect(),
+        })
+        .unwrap();
+        let stored = serde_json::to_string(&report)
+            .unwrap()
+            .replace('<', r"\u003c");
+        assert!((500 * 1024..513 * 1024).contains(&stored.len()));
+        assert_eq!(report.findings[0].count, 5_000);
+        assert_eq!(report.summary.unwrap().findings, 5_000);
+    }
+}

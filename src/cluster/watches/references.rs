@@ -1,0 +1,201 @@
+//! Checks the APIServices, webhooks and conversion webhooks against the Services that they call.
+//!
+//! Only the references are kept, and the names of Services: a cluster's CRDs alone can run to hundreds of megabytes.
+
+use std::{collections::BTreeMap, pin::pin, time::Duration};
+
+use futures::StreamExt;
+use k8s_openapi::{
+    api::core::v1::Service,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
+};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, ObjectMeta},
+    core::PartialObjectMeta,
+    runtime::watcher::{Config, Event},
+};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::{Instant, MissedTickBehavior, interval};
+
+use super::{Signals, follow, mirror::Mirror, webhook_fights::Fights};
+use crate::{
+    clock,
+    cluster::{NAME, context::Context, registration::Stage},
+    engine::{ObjectRef, Reference},
+    policy::qualified,
+};
+
+/// An install or uninstall handles the Service and what points to it one after the other, and leaves nothing dangling.
+const GRACE: Duration = Duration::from_secs(5);
+const PERIOD: Duration = Duration::from_millis(200);
+/// A page of a listing is held whole, and one CRD can be over a megabyte.
+const CRD_PAGE: u32 = 10;
+
+/// A CRD without its schemas.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = CustomResourceDefinition)]
+struct Definition {
+    metadata: ObjectMeta,
+    spec: DefinitionSpec,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct DefinitionSpec {
+    #[serde(default)]
+    conversion: Value,
+}
+
+#[derive(Default)]
+struct Known {
+    services: Mirror<()>,
+    definitions: Mirror<Vec<Reference>>,
+    api_services: Mirror<Vec<Reference>>,
+    /// By stage.
+    webhooks: [Mirror<Vec<Reference>>; 2],
+    /// For each broken reference, when its grace ends.
+    broken: BTreeMap<Reference, Instant>,
+    /// What the engine was last told.
+    told: Option<Vec<Reference>>,
+}
+
+pub async fn feed(context: &Context, signals: &Signals) {
+    let client = || context.client.clone();
+    let api_service = ApiResource::erase::<APIService>(&());
+    let services = Api::<PartialObjectMeta<Service>>::all(client());
+    let mut services = pin!(follow(context, services, Config::default()));
+    let small_pages = Config::default().page_size(CRD_PAGE);
+    let mut definitions = pin!(follow(
+        context,
+        Api::<Definition>::all(client()),
+        small_pages
+    ));
+    let api_services = Api::<DynamicObject>::all_with(client(), &api_service);
+    let mut api_services = pin!(follow(context, api_services, Config::default()));
+    let mut webhooks = futures::stream::select_all(Stage::BOTH.map(|stage| {
+        let events = follow(context, stage.api(&context.client), Config::default());
+        events.map(move |event| (stage, event)).boxed()
+    }));
+
+    let (mut known, mut fights, mut changed) = (Known::default(), Fights::default(), false);
+    let mut beat = interval(PERIOD);
+    beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            Some(event) = services.next() => changed |= known.services.update(&event, |_| ()),
+            Some(event) = definitions.next() => {
+                changed |= known.definitions.update(&event, conversion_reference);
+                if is_news(&event) {
+                    signals.apis_changed.notify_one();
+                }
+            }
+            Some(event) = api_services.next() => {
+                changed |= known.api_services.update(&event, |object| {
+                    let service = &object.data["spec"]["service"];
+                    Vec::from_iter(reference(&api_service, object, "spec.service", service))
+                });
+                if is_news(&event) {
+                    signals.apis_changed.notify_one();
+                }
+            }
+            Some((stage, event)) = webhooks.next() => {
+                let mirror = &mut known.webhooks[stage as usize];
+                changed |= mirror.update(&event, |object| webhook_references(stage, object));
+                if concerns_us(&event) {
+                    signals.registration_changed.notify_one();
+                }
+                fights.observe(context, stage, &event);
+            }
+            _ = beat.tick(), if changed => changed = !known.tell(context),
+        }
+    }
+}
+
+fn is_news<K>(event: &Event<K>) -> bool {
+    !matches!(event, Event::Init | Event::InitApply(_))
+}
+
+fn concerns_us(event: &Event<DynamicObject>) -> bool {
+    match event {
+        Event::Apply(object) | Event::Delete(object) => object.name_any() == NAME,
+        _ => is_news(event),
+    }
+}
+
+impl Known {
+    /// Brings the engine up to date, and returns false if it will have to again with no further event.
+    fn tell(&mut self, context: &Context) -> bool {
+        let [validating, mutating] = &self.webhooks;
+        let sources = [&self.definitions, &self.api_services, validating, mutating];
+        if !self.services.is_listed() || !sources.iter().all(|source| source.is_listed()) {
+            return true;
+        }
+        let now = Instant::now();
+        // What is broken at the start gets no grace, which would end the findings carried over.
+        let deadline = now + self.told.as_ref().map_or(Duration::ZERO, |_| GRACE);
+        let earlier = std::mem::take(&mut self.broken);
+        let mut references = Vec::new();
+        for reference in sources.into_iter().flat_map(Mirror::values).flatten() {
+            let (namespace, name) = (&reference.service_namespace, &reference.service_name);
+            let mut service_exists = self.services.get(namespace, name).is_some();
+            if !service_exists {
+                let deadline = earlier.get(reference).copied().unwrap_or(deadline);
+                self.broken.insert(reference.clone(), deadline);
+                service_exists = now < deadline;
+            }
+            references.push(Reference {
+                service_exists,
+                ..reference.clone()
+            });
+        }
+        if self.told.as_ref() != Some(&references) {
+            self.told = Some(references.clone());
+            let notices = context.engine.set_references(references, clock::now());
+            notices.into_iter().for_each(&context.on_notice);
+        }
+        self.broken.values().all(|deadline| *deadline <= now)
+    }
+}
+
+fn conversion_reference(definition: &Definition) -> Vec<Reference> {
+    let resource = ApiResource::erase::<Definition>(&());
+    let service = &definition.spec.conversion["webhook"]["clientConfig"]["service"];
+    let field = "spec.conversion.webhook.clientConfig.service";
+    Vec::from_iter(reference(&resource, definition, field, service))
+}
+
+fn webhook_references(stage: Stage, configuration: &DynamicObject) -> Vec<Reference> {
+    let resource = stage.resource();
+    let webhooks = configuration.data["webhooks"].as_array().into_iter();
+    let references = webhooks.flatten().filter_map(|webhook| {
+        let name = webhook["name"].as_str()?;
+        let field = format!("webhooks[name={name}].clientConfig.service");
+        let service = &webhook["clientConfig"]["service"];
+        reference(&resource, configuration, &field, service)
+    });
+    references.collect()
+}
+
+fn reference(
+    resource: &ApiResource,
+    object: &impl Resource,
+    field: &str,
+    service: &Value,
+) -> Option<Reference> {
+    Some(Reference {
+        service_namespace: service["namespace"].as_str()?.into(),
+        service_name: service["name"].as_str()?.into(),
+        service_exists: true,
+        from: ObjectRef {
+            api_version: resource.api_version.clone(),
+            kind: resource.kind.clone(),
+            namespace: String::new(),
+            name: object.name_any(),
+            uid: object.uid().unwrap_or_default(),
+        },
+        resource: qualified(&resource.group, &resource.plural).into(),
+        field: field.into(),
+    })
+}

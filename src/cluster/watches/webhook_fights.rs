@@ -1,0 +1,85 @@
+//! Shows the engine each update of a webhook configuration, for which the API server calls no webhook.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{
+    ResourceExt,
+    api::{DynamicObject, TypeMeta},
+    runtime::watcher::Event,
+};
+use serde::Deserialize;
+
+use super::{blame, mirror::Mirror};
+use crate::{
+    clock,
+    cluster::{FIELD_MANAGER, context::Context, registration::Stage},
+    compare::Json,
+    engine::{Operation, Target, Write, Writer},
+};
+
+/// The text of each configuration as last seen, by stage. Text takes a tenth of the memory of a tree.
+#[derive(Default)]
+pub struct Fights([Mirror<String>; 2]);
+
+impl Fights {
+    pub fn observe(&mut self, context: &Context, stage: Stage, event: &Event<DynamicObject>) {
+        let mirror = &mut self.0[stage as usize];
+        if let Event::Apply(new) = event
+            && let Some(old) = mirror.get("", &new.name_any())
+        {
+            observe_update(context, stage, old, new);
+        }
+        mirror.update(event, |object| text(stage, object));
+    }
+}
+
+/// The items of a listing lack the type that those of a watch have.
+fn text(stage: Stage, object: &DynamicObject) -> String {
+    let resource = stage.resource();
+    let type_meta = Some(TypeMeta {
+        api_version: resource.api_version,
+        kind: resource.kind,
+    });
+    let typed = DynamicObject {
+        types: type_meta,
+        ..object.clone()
+    };
+    serde_json::json!(typed).to_string()
+}
+
+fn observe_update(context: &Context, stage: Stage, old: &str, new: &DynamicObject) -> Option<()> {
+    #[derive(Deserialize)]
+    struct Before {
+        metadata: ObjectMeta,
+    }
+    let before = serde_json::from_str::<Before>(old).ok()?.metadata;
+    // A watch does not say who wrote, so the field manager stands in for the user.
+    let manager = blame::writer(
+        &before.managed_fields.unwrap_or_default(),
+        new.managed_fields(),
+    );
+    if manager == FIELD_MANAGER {
+        return None;
+    }
+    let (resource, name, new) = (stage.resource(), new.name_any(), text(stage, new));
+    let write = Write {
+        writer: Writer {
+            user: &manager,
+            field_manager: Some(&manager),
+            user_agent: None,
+        },
+        target: Target {
+            group: &resource.group,
+            resource: &resource.plural,
+            name: &name,
+            ..Target::default()
+        },
+        operation: Operation::Update {
+            old: Json::parse(old)?,
+            new: Json::parse(&new)?,
+        },
+        dry_run: false,
+    };
+    let decision = context.engine.observe(&write, clock::now())?;
+    decision.notices.into_iter().for_each(&context.on_notice);
+    Some(())
+}
