@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 
 use super::line::{Event, ObjectRef, Status};
-use super::record::{Effect, Object, Record, digest};
+use super::record::{Effect, Level, Object, Record, digest};
 use crate::compare::Json;
 use crate::policy::Watch;
 
@@ -76,7 +76,7 @@ fn request(event: &Event<'_>, watch: &Watch) -> Option<Record> {
     Some(Record {
         microsecond: event.request_received_timestamp.as_microsecond(),
         request: digest((&event.audit_id, &event.verb, &target.resource, namespace)),
-        level: event.level,
+        level: shown_level(event),
         effect,
         user: user.username.to_string(),
         field_manager: parameter("fieldManager"),
@@ -119,6 +119,15 @@ fn effect(
         (404, ..) => Effect::NotFound,
         _ => return None,
     })
+}
+
+/// Whatever the policy says, there is no body in a truncated event, or in kube-apiserver's copy of a
+/// request to an aggregated server.
+fn shown_level(event: &Event<'_>) -> Level {
+    match (event.level, &event.response_object) {
+        (Level::RequestResponse, None) => Level::Metadata,
+        (level, _) => level,
+    }
 }
 
 /// A DELETE carries its options in its body.

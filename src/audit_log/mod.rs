@@ -15,7 +15,9 @@ mod order;
 mod period;
 mod read;
 mod record;
+mod references_in;
 mod replay;
+mod services;
 mod sort;
 mod spill;
 mod tally;
@@ -99,11 +101,12 @@ impl Scan<'_> {
         })?;
 
         let end = until.min(last);
+        let shown = replay.finish(Now::at(end));
         Ok(Scanned {
             report: engine.report(Now::at(end)),
             end,
             contents,
-            shown: replay.shown,
+            shown,
         })
     }
 }

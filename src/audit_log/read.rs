@@ -166,7 +166,10 @@ impl Pass<'_> {
             for record in event::records(&event, self.watch) {
                 if !self.watch.covers_namespace(&record.namespace) {
                     tally.left_out += 1;
-                    continue;
+                    // An APIService may point to a Service there.
+                    if !record.adds_or_removes_service() {
+                        continue;
+                    }
                 }
                 let key = Key {
                     microsecond: record.microsecond,

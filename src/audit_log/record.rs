@@ -98,6 +98,11 @@ impl Record {
         digest((&self.group, &self.resource, &self.namespace))
     }
 
+    pub fn adds_or_removes_service(&self) -> bool {
+        (&*self.group, &*self.resource) == ("", "services")
+            && matches!(self.effect, Effect::Created | Effect::Deleted)
+    }
+
     /// The resourceVersion that the write left.
     pub fn version(&self) -> Option<u64> {
         self.object.as_ref()?.version

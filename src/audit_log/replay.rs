@@ -1,15 +1,17 @@
 //! The second pass: gives each record its old object, and shows it to the engine.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use hashlink::LruCache;
 use jiff::Timestamp;
 
 use super::objects::{Known, Objects};
 use super::record::{Effect, Level, Object, Record};
+use super::services::Services;
 use crate::compare::Json;
 use crate::engine::{Engine, Namespace, Now, Operation, Request, RequestResult, Write};
-use crate::policy::MODE_KEY;
+use crate::policy::{Config, MODE_KEY};
 use crate::report::Cause;
 
 /// How many resources and namespaces the last unlogged `deletecollection` is remembered for.
@@ -29,25 +31,36 @@ pub struct Shown {
 
 pub struct Replay<'a> {
     engine: &'a Engine,
+    config: Arc<Config>,
     /// Earlier writes only supply old objects.
     period: RangeInclusive<Timestamp>,
     objects: Objects,
     sweeps: LruCache<u64, Record>,
-    pub shown: Shown,
+    services: Services,
+    shown: Shown,
 }
 
 impl<'a> Replay<'a> {
     pub fn new(engine: &'a Engine, period: RangeInclusive<Timestamp>) -> Self {
         Self {
             engine,
+            config: engine.config(),
             period,
             objects: Objects::new(),
             sweeps: LruCache::new(MAX_SWEEPS),
+            services: Services::new(),
             shown: Shown::default(),
         }
     }
 
     pub fn push(&mut self, record: Record) {
+        if let Some(now) = self.now(&record) {
+            self.services.tell(self.engine, now);
+        }
+        self.services.follow(&record);
+        if !self.config.watch.covers_namespace(&record.namespace) {
+            return;
+        }
         self.count(&record);
         let key = record.object_key();
         let failed = |cause| RequestResult::Failed(cause);
@@ -62,6 +75,11 @@ impl<'a> Replay<'a> {
             Effect::Updated => self.update(key, record),
             Effect::Deleted => self.delete(key, record),
         }
+    }
+
+    pub fn finish(mut self, end: Now) -> Shown {
+        self.services.tell(self.engine, end);
+        self.shown
     }
 
     fn create(&mut self, key: u64, record: Record) {

@@ -11,5 +11,6 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod audit_log;
 mod cases;
 mod guard;

@@ -91,6 +91,8 @@ fn config(args: &Args) -> Result<Config> {
     // A guard that is switched off is no reason for a scan to find nothing.
     config.mode = Mode::Audit;
     config.thresholds.findings.expire_after = FOR_EVER;
+    let excluded = &mut config.watch.exclude_namespaces;
+    excluded.retain(|namespace| !args.output.filter.names_namespace(namespace));
     Ok(config)
 }
 

@@ -6,7 +6,7 @@
 mod absorbing;
 mod bring_up;
 mod cosmetic;
-mod expect;
+pub(crate) mod expect;
 mod fights;
 mod healthy_workloads;
 mod healthy_writers;

@@ -1,0 +1,81 @@
+//! Follows which logged objects point to a Service that the log shows to be gone.
+
+use hashlink::LruCache;
+
+use super::record::{Effect, Record, digest};
+use crate::compare::Json;
+use crate::engine::{Engine, Now, Reference};
+use crate::policy::qualified;
+
+/// An uninstall removes the Service and what points to it one after the other, and leaves nothing dangling.
+const GRACE_MICROSECONDS: i64 = 5_000_000;
+const MAX_HOLDERS: usize = 2048;
+const MAX_GONE: usize = 32_768;
+
+pub struct Services {
+    references: LruCache<u64, Vec<Reference>>,
+    /// When each Service was deleted. One that the log does not mention is taken to exist.
+    gone: LruCache<u64, i64>,
+    /// When the engine must next be brought up to date.
+    due: Option<i64>,
+}
+
+impl Services {
+    pub fn new() -> Self {
+        Self {
+            references: LruCache::new(MAX_HOLDERS),
+            gone: LruCache::new(MAX_GONE),
+            due: None,
+        }
+    }
+
+    pub fn follow(&mut self, record: &Record) {
+        if record.adds_or_removes_service() {
+            let key = digest((&*record.namespace, &*record.name));
+            match record.effect {
+                Effect::Deleted => self.gone.insert(key, record.microsecond),
+                _ => self.gone.remove(&key),
+            };
+        } else if record.namespace.is_empty() && !record.effect.failed() {
+            let resource = qualified(&record.group, &record.resource);
+            if !Reference::can_be_in(&resource) {
+                return;
+            }
+            let left = record
+                .object
+                .as_ref()
+                .filter(|_| record.effect != Effect::Deleted);
+            let object = left.and_then(|object| Json::parse(&object.json));
+            let found = object.map(|object| Reference::all_in(&resource, &object));
+            match found.filter(|found| !found.is_empty()) {
+                Some(found) => self.references.insert(record.object_key(), found),
+                None => self.references.remove(&record.object_key()),
+            };
+        } else {
+            return;
+        }
+        self.due
+            .get_or_insert(record.microsecond + GRACE_MICROSECONDS);
+    }
+
+    /// Brings the engine up to date, if that is due by `now`.
+    pub fn tell(&mut self, engine: &Engine, now: Now) {
+        let microsecond = now.wall.as_microsecond();
+        if self.due.take_if(|due| *due <= microsecond).is_none() {
+            return;
+        }
+        let all = self.references.iter().flat_map(|(_, found)| found);
+        let mut references: Vec<_> = all.cloned().collect();
+        for reference in &mut references {
+            let key = digest((&*reference.service_namespace, &*reference.service_name));
+            if let Some(deleted) = self.gone.peek(&key) {
+                let deadline = deleted + GRACE_MICROSECONDS;
+                reference.service_exists = microsecond < deadline;
+                if reference.service_exists {
+                    self.due = Some(self.due.map_or(deadline, |due| due.min(deadline)));
+                }
+            }
+        }
+        engine.set_references(references, now);
+    }
+}

@@ -1,0 +1,161 @@
+//! What is found at each level, and the flags that narrow it.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn at_metadata_level(log: &str) -> String {
+    edited(log, |event| {
+        event["level"] = "Metadata".into();
+        let members = event.as_object_mut().unwrap();
+        members.retain(|key, _| !key.ends_with("Object"));
+    })
+}
+
+#[test]
+fn with_bodies_it_names_writer_opponent_and_field() {
+    let ran = scan_with(both_logs(), "-o json --kind fight");
+    let fight = &ran.json()["findings"][0];
+    assert_eq!(fight["opponent"], "system:serviceaccount:shop:rival");
+    assert_eq!(fight["fieldManager"], "shop-operator");
+    assert_eq!(fight["userAgent"], "shop-operator/v2.1.0 (linux/amd64)");
+    assert_eq!(
+        fight["fields"],
+        json!(["data.password", "metadata.annotations.hint"])
+    );
+    ran.has_note("judged 84 writes at RequestResponse level.");
+}
+
+#[test]
+fn without_bodies_loops_are_unproven_and_failures_are_certain() {
+    let ran = scan(at_metadata_level(&both_logs()));
+    let expected = [
+        "failing x21 operator ignition-server",
+        "failing x22 rival missing",
+        "recreate x3 operator looping unproven",
+        "recreate x4 operator ignition-server unproven",
+    ];
+    assert_eq!(ran.findings(), expected);
+    ran.has_note("judged 84 writes at Metadata level.");
+    ran.has_note("contents are not logged");
+}
+
+#[test]
+fn a_put_is_a_proven_no_op_at_first_sight() {
+    let ran = scan(log_of(&writes_to("unchanged")[1..]));
+    assert_eq!(ran.findings(), ["no_op x7 operator unchanged"]);
+}
+
+#[test]
+fn a_policy_may_omit_managed_fields() {
+    let log = edited(&both_logs(), |event| {
+        if let Some(Value::Object(metadata)) = event.pointer_mut("/responseObject/metadata") {
+            metadata.remove("managedFields");
+        }
+    });
+    assert_eq!(scan(log).findings(), FINDINGS);
+}
+
+#[test]
+fn an_impersonated_user_is_the_writer() {
+    let log = edited(&log_of(&writes_to("unchanged")), |event| {
+        event["impersonatedUser"] = json!({"username": "alice"});
+    });
+    assert_eq!(scan(log).findings(), ["no_op x7 alice unchanged"]);
+}
+
+#[test]
+fn findings_outlast_a_log_of_many_days() {
+    let mut later = writes_to("steady").remove(0);
+    later["auditID"] = "later".into();
+    shift(&mut later, "240h");
+    assert_eq!(scan(both_logs() + &later.to_string()).findings(), FINDINGS);
+}
+
+#[test]
+fn since_and_until_bound_what_is_judged() {
+    // One create and seven status patches, of which all but the first move only a time.
+    let mut writes = writes_to("cart");
+    for (minute, write) in writes.iter_mut().enumerate() {
+        write["requestReceivedTimestamp"] = format!("2025-03-01T09:0{minute}:00Z").into();
+        write["stageTimestamp"] = write["requestReceivedTimestamp"].clone();
+    }
+    let scan = |flags: &str| scan_with(log_of(&writes), &format!("-o json {flags}"));
+    // The first patch of the period is compared with one from before it.
+    for flags in [
+        "--since 2025-03-01T10:03:00+01:00",
+        "--since 4m",
+        "--until '2025-03-01 09:06'",
+    ] {
+        assert_eq!(
+            scan(flags).findings(),
+            ["cosmetic x5 operator cart"],
+            "{flags}"
+        );
+    }
+    assert_eq!(scan("--since 4m --until 1m").findings(), [""; 0]);
+    for flags in ["--since 2025-03-02", "--until 1h", "--since 1m --until 2m"] {
+        scan(flags).failed("the log runs from 2025-03-01T09:00:00Z to 2025-03-01T09:07:00Z");
+    }
+    scan("--since yesterday").failed("expected a time such as");
+}
+
+#[test]
+fn kube_system_is_left_out_unless_it_is_asked_for() {
+    scan(both_logs()).has_note("Left out writes in namespaces that the guard does not watch");
+    let ran = scan_with(both_logs(), "-o json -n kube-system");
+    assert_eq!(ran.findings(), ["no_op x5 rival addon"]);
+}
+
+#[test]
+fn the_guards_configuration_applies() {
+    let config = "{mode: 'off', rules: [{controller: '*:rival', mode: 'off'}], watch: {resources: [configmaps]}}";
+    let ran = Folder::new()
+        .with("audit.log", both_logs())
+        .with("config.yaml", config)
+        .sh("scan audit.log --config config.yaml -o json");
+    assert_eq!(ran.findings(), ["recreate x3 operator looping"]);
+}
+
+#[test]
+fn check_gives_the_exit_codes_of_a_gate() {
+    let log = both_logs();
+    let unfinished = joined(
+        log.lines()
+            .filter(|line| !line.contains("ResponseComplete")),
+    );
+    for (log, flags, code) in [
+        (&log, "", 0),
+        (&log, "--check", 1),
+        (&log, "--check --controller rival --kind recreate", 0),
+        (&log_of(&writes_to("steady")), "--check", 0),
+        (&unfinished, "--check", 2),
+    ] {
+        assert_eq!(scan_with(log, flags).code, code, "{flags}");
+    }
+    let blind = scan_with(unfinished, "").stdout;
+    assert!(
+        blind.contains("audit policy") && !blind.contains("No churn"),
+        "{blind}"
+    );
+}
+
+#[test]
+fn no_format_and_no_error_shows_a_secret() {
+    let log = both_logs();
+    let secret_line = log.lines().rfind(|line| line.contains(SECRETS[1])).unwrap();
+    let mistyped = secret_line.replace(r#""code":200"#, r#""code":"PLANTEDSECRET""#);
+    let broken = joined([&secret_line[..secret_line.len() - 1], &mistyped]);
+    let mut outputs = vec![scan(&broken).stderr];
+    for format in ["text", "json", "markdown", "html", "junit"] {
+        let ran = scan_with([&*log, &broken].concat(), &format!("-o {format}"));
+        assert!(ran.stdout.contains("data.password"), "{format}");
+        outputs.extend([ran.stdout, ran.stderr]);
+    }
+    for (output, secret) in outputs
+        .iter()
+        .flat_map(|output| SECRETS.map(|it| (output, it)))
+    {
+        assert!(!output.contains(secret), "{output}");
+    }
+}

@@ -1,0 +1,114 @@
+//! Damages recorded lines at random. Every line must be accounted for, and no good one lost.
+
+use churnguard::audit_log::Scan;
+use churnguard::engine::Engine;
+use churnguard::policy::Config;
+use indicatif::ProgressBar;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+use crate::support::{Folder, both_logs};
+
+const PIECES: &[&[u8]] = &[
+    b"\"",
+    b"\\",
+    b"{",
+    b"}",
+    b"[",
+    b"]",
+    b",",
+    b":",
+    b"\0",
+    b"\xff",
+    b"\r",
+    b"null",
+    b"-",
+    b"1e999",
+    b"99999999999999999999",
+    b"\\ud800",
+    b"\\u0041",
+    br#","verb":"get""#,
+    br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#,
+];
+const VALUES: &[&str] = &[
+    "null",
+    "0",
+    "-1",
+    "\"\"",
+    "[]",
+    "{}",
+    "true",
+    "18446744073709551615",
+    "\"18446744073709551615\"",
+    "\"scale\"",
+    "\"deletecollection\"",
+    "\"namespaces\"",
+    "\"9999-12-30T00:00:00Z\"",
+    "\"0000-01-01T00:00:00Z\"",
+];
+
+#[derive(Clone, Debug)]
+enum Damage {
+    None,
+    Cut,
+    Remove(usize),
+    Insert(&'static [u8]),
+    /// Replaces the next string value, and so leaves valid JSON.
+    Swap(&'static str),
+}
+
+fn damage() -> impl Strategy<Value = Damage> {
+    prop_oneof![
+        2 => Just(Damage::None),
+        1 => Just(Damage::Cut),
+        1 => (1..40_usize).prop_map(Damage::Remove),
+        2 => select(PIECES).prop_map(Damage::Insert),
+        4 => select(VALUES).prop_map(Damage::Swap),
+    ]
+}
+
+fn damaged(line: &str, at: usize, damage: &Damage) -> Vec<u8> {
+    let (head, tail) = line.as_bytes().split_at(at);
+    let next_string = || {
+        let start = at + line[at..].find("\":\"")? + 2;
+        Some(start..start + line[start + 1..].find('"')? + 2)
+    };
+    match damage {
+        Damage::None => line.into(),
+        Damage::Cut => head.into(),
+        Damage::Remove(count) => [head, tail.get(*count..).unwrap_or_default()].concat(),
+        Damage::Insert(piece) => [head, piece, tail].concat(),
+        Damage::Swap(value) => next_string()
+            .map_or(line.into(), |old| {
+                [&line[..old.start], value, &line[old.end..]].concat()
+            })
+            .into(),
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn damaged_lines_are_counted_and_spoil_no_others(
+        damages in proptest::collection::vec((any::<Index>(), damage()), both_logs().lines().count()),
+    ) {
+        let log = both_logs();
+        let (mut text, mut lines, mut whole_writes) = (Vec::new(), 0, 0);
+        for (line, (at, damage)) in log.lines().zip(&damages) {
+            let left = damaged(line, at.index(line.len()), damage);
+            lines += u64::from(!left.is_empty());
+            whole_writes += u64::from(left == line.as_bytes() && line.contains("responseObject"));
+            text.extend(left.into_iter().chain([b'\n']));
+        }
+        let folder = Folder::new().with("audit.log", text);
+        let scan = Scan { paths: &[folder.0.path().into()], since: None, until: None };
+        let engine = Engine::new(Config::default(), [0; 16]);
+        let scanned = scan.run(&engine, &ProgressBar::hidden()).unwrap();
+
+        let total = scanned.contents.total;
+        prop_assert_eq!(total.events + total.not_events.count, lines);
+        prop_assert!(total.writes >= whole_writes);
+    }
+}
