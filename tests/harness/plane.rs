@@ -309,8 +309,8 @@ impl Plane {
                 "--service-account-private-key-file=accounts.key",
                 "--root-ca-file=tls.crt",
                 // One plane serves many tests at once, and the default of 20 requests a second would queue them.
-                "--kube-api-qps=200",
-                "--kube-api-burst=400",
+                "--kube-api-qps=50",
+                "--kube-api-burst=50",
             ]);
         let process = Process::spawn(&mut command, &self.dir.join("kube-controller-manager.log"));
         let admin = self.admin().await;
@@ -384,6 +384,8 @@ fn start_api_server(dir: &Path, ports: &Ports, extra: &[String]) -> Process {
             "--service-cluster-ip-range=10.96.0.0/16",
             // So that every 429 that a test sees is the guard's.
             "--enable-priority-and-fairness=false",
+            "--max-requests-inflight=0",
+            "--max-mutating-requests-inflight=0",
         ])
         .args(extra);
     Process::spawn(&mut command, &dir.join("kube-apiserver.log"))
