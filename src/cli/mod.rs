@@ -1,9 +1,13 @@
 //! The command line: parses the arguments, runs one command and turns its result into an exit code.
 
+mod check;
+mod doctor;
 mod filter;
 pub mod output;
 mod scan;
+mod scope;
 pub mod serve;
+mod show;
 
 use std::ffi::OsStr;
 use std::io::{self, Write as _};
@@ -28,6 +32,14 @@ struct Cli {
 enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Args>),
+    /// Show one row for each controller that churns
+    Top(show::TopArgs),
+    /// Show the findings, worst first, with their fields and fixes
+    Report(show::ReportArgs),
+    /// Watch for a while, or while a command runs: exit 0 if quiet, 1 on churn, 2 if it could not tell
+    Check(check::Args),
+    /// Check that the guard is installed and being called, and say what it covers
+    Doctor(doctor::Args),
     /// Find churn in API server audit logs, with nothing installed
     Scan(Box<scan::Args>),
     /// Print a completion script for a shell
@@ -41,6 +53,10 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(&args),
+            Self::Top(args) => block_on(show::top(args)),
+            Self::Report(args) => block_on(show::report(args)),
+            Self::Check(args) => block_on(check::run(args)),
+            Self::Doctor(args) => block_on(doctor::run(args)),
             Self::Scan(args) => scan::run(&args),
             Self::Completions { shell } => completions(shell),
         }
@@ -52,9 +68,20 @@ pub fn main() -> ExitCode {
     let matches = Cli::command().bin_name(invoked_as()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.command.run().unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        complain(&format!("{error:#}"));
         ExitCode::from(COULD_NOT_TELL)
     })
+}
+
+fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().build()?.block_on(command)
+}
+
+/// An error may quote a cluster or a file. Some, such as a configuration's, span lines on purpose.
+fn complain(error: &str) {
+    let lines: Vec<_> = error.lines().map(crate::render::printable).collect();
+    eprintln!("error: {}", lines.join("\n"));
 }
 
 /// What the user typed, for help texts: kubectl runs a plugin under the name of its file.

@@ -1,5 +1,7 @@
 //! The report as one page that loads nothing from anywhere.
 
+use std::cmp::Reverse;
+
 use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 use super::View;
@@ -10,7 +12,9 @@ use super::ranking::{Rank, rank};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 /// Further controllers are folded away, so that the findings start on the first screen.
-const BARS_SHOWN: usize = 10;
+const WORST_SHOWN: usize = 10;
+/// A flood of low severity may be just what the reader is looking for.
+const BUSIEST_SHOWN: usize = 3;
 const CARDS_OPEN: usize = 5;
 
 pub fn render(view: &View<'_>) -> String {
@@ -43,16 +47,22 @@ pub fn render(view: &View<'_>) -> String {
 }
 
 fn chart(ranks: &[Rank<'_>]) -> Markup {
-    let most = ranks.iter().map(Rank::count).max().unwrap_or(0).max(1);
-    let (shown, folded) = ranks.split_at(ranks.len().min(BARS_SHOWN));
+    let mut busiest: Vec<_> = (0..ranks.len()).collect();
+    busiest.sort_by_cached_key(|place| Reverse(ranks[*place].count()));
+    busiest.truncate(BUSIEST_SHOWN);
+    let most = busiest
+        .first()
+        .map_or(1, |place| ranks[*place].count().max(1));
+    let (shown, folded): (Vec<_>, Vec<_>) = (ranks.iter().enumerate())
+        .partition(|(place, _)| *place < WORST_SHOWN || busiest.contains(place));
     html! {
         h2 { "Controllers" span.muted { "worst first; a bar is the number of churning writes" } }
         section.chart {
-            @for rank in shown { (bar(rank, most)) }
+            @for (_, rank) in shown { (bar(rank, most)) }
             @if !folded.is_empty() {
                 details {
                     summary.muted { (counted(folded.len() as u64, "more controller")) }
-                    @for rank in folded { (bar(rank, most)) }
+                    @for (_, rank) in folded { (bar(rank, most)) }
                 }
             }
         }
@@ -86,8 +96,10 @@ fn problems(view: &View<'_>) -> Markup {
 
 fn details(problem: &Problem<'_>, open: bool) -> Markup {
     let (card, status) = (Card::of(problem), problem.status());
+    // For the filter, since the card names only a few.
+    let namespaces = Vec::from_iter(problem.namespaces()).join(" ");
     html! {
-        details.problem.(status) open[open] {
+        details.problem.(status) open[open] data-namespaces=(printable(&namespaces)) {
             summary {
                 span.badge { (status) } " "
                 span.title {

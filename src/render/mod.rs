@@ -5,6 +5,7 @@
 //! format then escapes its own syntax. Nothing here does I/O or reads a clock.
 
 mod card;
+mod diagnosis;
 mod html;
 mod json;
 mod junit;
@@ -19,6 +20,7 @@ mod top;
 
 use jiff::Timestamp;
 
+pub use diagnosis::{Diagnosis, Health};
 pub use problem::service_account;
 pub use prose::{counted, printable};
 pub use text::Terminal;

@@ -1,10 +1,10 @@
-// Narrows the problems to those that hold every word of the filter. A * stands for any text.
+// Narrows the problems to those that hold every word of the filter. A * or / also ends a word.
 const filter = document.getElementById("filter");
 const problems = [...document.querySelectorAll(".problem")];
-const texts = problems.map((problem) => problem.textContent.toLowerCase());
+const texts = problems.map((problem) => `${problem.textContent} ${problem.dataset.namespaces}`.toLowerCase());
 
 function narrow() {
-  const words = filter.value.toLowerCase().split(/[\s*]+/);
+  const words = filter.value.toLowerCase().split(/[\s*/]+/);
   problems.forEach((problem, i) => {
     problem.hidden = !words.every((word) => texts[i].includes(word));
   });

@@ -125,7 +125,9 @@ pub fn counted(count: u64, noun: &str) -> String {
 /// A rate or a span of time, with no more digits than tell something.
 pub fn measure(value: f64) -> String {
     match value {
-        10.0.. => format!("{value:.0}"),
+        10.0.. => format!("{value:.0}")
+            .parse()
+            .map_or_else(|_| format!("{value:.1e}"), number),
         0.1.. => format!("{value:.1}"),
         _ => format!("{value:.3}"),
     }

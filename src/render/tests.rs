@@ -193,7 +193,7 @@ fn only_the_same_finding_of_same_named_accounts_is_one_problem() {
     let report = report_of(loops());
     assert!(show(&report, Format::Text).starts_with("1 problem: 1 high."));
     assert_eq!(top(&report).lines().count(), 2);
-    assert!(top(&report).contains("45,000     3000  recreate routes in 200 namespaces"));
+    assert!(top(&report).contains("45,000    3,000  recreate routes in 200 namespaces"));
 
     let differences: [fn(&mut Finding); 6] = [
         |f| f.controller = "system:serviceaccount:other:another-operator".into(),

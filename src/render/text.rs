@@ -28,7 +28,7 @@ impl Default for Terminal {
 }
 
 impl Terminal {
-    fn style(self) -> Style {
+    pub(super) fn style(self) -> Style {
         Style::new().force_styling(self.colour)
     }
 }
@@ -100,7 +100,7 @@ pub fn notes(out: &mut String, view: &View<'_>) -> fmt::Result {
 }
 
 /// Ends the current line, which is `indent` wide so far, and goes on in lines of that indent.
-fn wrap(out: &mut String, prose: &Prose, indent: usize, terminal: Terminal) {
+pub fn wrap(out: &mut String, prose: &Prose, indent: usize, terminal: Terminal) {
     let mut column = indent;
     for word in words(prose).split('\n').filter(|word| !word.is_empty()) {
         let width = if word.is_ascii() {

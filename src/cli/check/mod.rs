@@ -1,0 +1,222 @@
+//! `check`: judges a span of time, for CI. It passes only if the guard vouches for all of that span.
+
+mod command;
+mod progress;
+mod window;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use kube::Client;
+use tokio::time::{Instant, sleep_until};
+
+use super::output::{OutputArgs, exit_code, terminal, write_file};
+use super::{COULD_NOT_TELL, scope};
+use crate::cluster::{self, Guard, Observation, Target};
+use crate::render::{Format, Origin, View, counted};
+use crate::report::Report;
+use progress::Progress;
+use window::Window;
+
+const DEFAULT_DURATION: Duration = Duration::from_mins(1);
+const LONGEST_DURATION: Duration = Duration::from_hours(24);
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// How long to watch, such as 90s or 5m; with COMMAND, the least [default: 1m, or while COMMAND runs]
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration)]
+    duration: Option<Duration>,
+
+    /// Also write the result to this file, as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    #[command(flatten)]
+    target: Target,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    /// Watch while this runs. If it fails, its exit code is passed on
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text
+        .parse::<SignedDuration>()
+        .ok()
+        .and_then(|span| Duration::try_from(span).ok());
+    let within = parsed.filter(|span| !span.is_zero() && *span <= LONGEST_DURATION);
+    within.ok_or("expected a length of time up to 24h, such as 90s, 5m or 1h30m")
+}
+
+/// What is known so far. It outlives an error, which may come after COMMAND has failed or churn was seen.
+#[derive(Default)]
+struct Outcome {
+    report: Report,
+    command_code: u8,
+    watched: Duration,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    // An earlier run's result must not pass for this one's.
+    args.junit
+        .iter()
+        .try_for_each(|path| write_file(path, ""))?;
+
+    let mut outcome = Outcome::default();
+    let blind = observe(&args, &mut outcome)
+        .await
+        .err()
+        .map(|error| format!("{error:#}"));
+    let Outcome {
+        mut report,
+        command_code,
+        watched,
+    } = outcome;
+
+    let mut notes = Vec::from_iter(args.output.filter.narrow(&mut report));
+    if command_code != 0 {
+        notes.push(format!("The command failed with exit code {command_code}."));
+    }
+    let origin = Origin {
+        source: format!("a check of {} s", watched.as_secs()),
+        now: Timestamp::now(),
+        notes,
+    };
+    let reason = blind
+        .as_ref()
+        .map(|why| format!("Churn may have been missed: {why}."));
+    let view = View::new(&report, &origin)
+        .blind(reason.as_deref())
+        .on(terminal());
+    if let Some(path) = &args.junit {
+        write_file(path, &view.render(Format::Junit)?)?;
+    }
+    // With nothing found, the text would only repeat the error below.
+    if blind.is_none() || !report.findings.is_empty() || args.output.format != Format::Text {
+        super::print(&view.render(args.output.format)?)?;
+    }
+    if let Some(why) = &blind {
+        super::complain(why);
+    }
+    Ok(match (command_code, blind) {
+        (0, None) => exit_code(&report),
+        (0, Some(_)) => ExitCode::from(COULD_NOT_TELL),
+        (failed, _) => ExitCode::from(failed),
+    })
+}
+
+async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
+    let client = cluster::connect(&args.target).await?;
+    let guard = Guard::find(&client).await?;
+    let mut before = cluster::list_reports(&client).await?;
+    scope::require_watched(
+        &client,
+        &guard.coverage,
+        &guard.heartbeat().await?,
+        &args.output.filter.named_namespaces(),
+    )
+    .await?;
+
+    // The guard's clock read `since` at some moment between these two, so each end of the window
+    // is reckoned from the one that widens it.
+    let asked = Instant::now();
+    let mut observation = Observation::begin(guard).await?;
+    let (since, answered) = (observation.since(), Instant::now());
+
+    if !args.command.is_empty() {
+        // COMMAND can wait for a complete baseline, which makes its counts exact.
+        let _progress = Progress::start("waiting for the reports to catch up before the command");
+        observation.catch_up().await?;
+        before = cluster::list_reports(&client).await?;
+    }
+    let started = Instant::now();
+    let mut window = Window {
+        before,
+        start: since + (started - answered),
+        end: Timestamp::MAX,
+    };
+
+    if let Some((program, arguments)) = args.command.split_first() {
+        progress::say(&format!("watching while {} runs", program.display()));
+        outcome.command_code = command::run(program, arguments, args.output.format).await?;
+    }
+    let duration = args
+        .duration
+        .or(args.command.is_empty().then_some(DEFAULT_DURATION));
+    let waited = match duration {
+        Some(duration) if outcome.command_code == 0 => {
+            wait(started + duration, &mut observation, &client, &window, args).await
+        }
+        _ => Ok(()),
+    };
+    outcome.watched = started.elapsed();
+    window.end = since + asked.elapsed();
+
+    let vouched = match waited {
+        Ok(()) => {
+            let _progress = Progress::start("waiting for the reports to catch up");
+            observation.catch_up().await
+        }
+        blind => blind,
+    };
+    // What a guard found before it went blind is still worth showing.
+    let after = cluster::list_reports(&client).await;
+    let listed = after.map(|after| outcome.report = window.cut(after));
+    Ok(vouched.and(listed)?)
+}
+
+/// Waits for the deadline, showing what has been found. Ends early once the guard is known to be blind.
+async fn wait(
+    deadline: Instant,
+    observation: &mut Observation,
+    client: &Client,
+    window: &Window,
+    args: &Args,
+) -> Result<(), cluster::Error> {
+    let left = deadline.saturating_duration_since(Instant::now());
+    if left.is_zero() {
+        return Ok(());
+    }
+    let progress = Progress::start(&format!("watching for {:.0} s", left.as_secs_f64()));
+    while Instant::now() + LOOK_EVERY < deadline {
+        sleep_until(Instant::now() + LOOK_EVERY).await;
+        // Any other failure is of our own connection, and the guard's last word will settle it.
+        if let Err(blind @ (cluster::Error::Blind(_) | cluster::Error::NoGuard)) =
+            observation.verify().await
+        {
+            return Err(blind);
+        }
+        if let Ok(report) = cluster::list_reports(client).await {
+            let mut found = window.cut(report);
+            args.output.filter.apply(&mut found);
+            progress.update(format!(
+                "{} so far",
+                counted(found.findings.len() as u64, "finding")
+            ));
+        }
+    }
+    sleep_until(deadline).await;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_need_a_unit_and_a_length() {
+        assert_eq!(duration("1h30m"), Ok(Duration::from_mins(90)));
+        assert_eq!(duration("1.5s"), Ok(Duration::from_millis(1500)));
+        for bad in ["", "30", "0s", "-5m", "soon", "25h"] {
+            assert!(duration(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `top` and `report`: read the cluster's ChurnReports and show them.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use kube::Client;
+
+use super::filter::Filter;
+use super::output::{OutputArgs, terminal};
+use crate::cluster::{self, Guard, Target};
+use crate::render::{Origin, View};
+
+/// Far longer than the Lease's period, so that clocks a little apart raise no alarm.
+const STALE_AFTER: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Debug, clap::Args)]
+pub struct TopArgs {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ReportArgs {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub async fn top(args: TopArgs) -> Result<ExitCode> {
+    show(&args.target, &args.filter, |view| view.top()).await
+}
+
+pub async fn report(args: ReportArgs) -> Result<ExitCode> {
+    show(&args.target, &args.output.filter, |view| {
+        view.render(args.output.format)
+    })
+    .await
+}
+
+async fn show(
+    target: &Target,
+    filter: &Filter,
+    render: impl Fn(View<'_>) -> Result<String>,
+) -> Result<ExitCode> {
+    let client = cluster::connect(target).await?;
+    let (report, watching) =
+        tokio::join!(cluster::list_reports(&client), is_watching(&client, filter));
+    let mut report = report?;
+    let mut notes = Vec::from_iter(filter.narrow(&mut report));
+    let blind = match watching {
+        Ok(()) => None,
+        // Reading the reports takes fewer rights than asking after the guard.
+        Err(cluster::Error::Forbidden { action, .. }) => {
+            notes.push(format!(
+                "Whether the guard is running is unknown: no permission to {action}."
+            ));
+            None
+        }
+        Err(error) => Some(format!(
+            "Churn may be missing here: {error}. Run `churnguard doctor`."
+        )),
+    };
+    let origin = Origin {
+        source: "the cluster's ChurnReports".to_owned(),
+        now: Timestamp::now(),
+        notes,
+    };
+    super::print(&render(
+        View::new(&report, &origin)
+            .blind(blind.as_deref())
+            .on(terminal()),
+    )?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A quick look, with no waiting: the reports of a guard that is gone must not read as all quiet.
+async fn is_watching(client: &Client, filter: &Filter) -> Result<(), cluster::Error> {
+    let guard = Guard::find(client).await?;
+    let heartbeat = guard.heartbeat().await?;
+    let age = Timestamp::now().duration_since(heartbeat.time);
+    let problem = if heartbeat.holder.is_none() {
+        Some("no replica of the guard is active".to_owned())
+    } else if age > STALE_AFTER {
+        Some(format!(
+            "the guard has been silent since {}",
+            heartbeat.time.strftime("%F %T UTC")
+        ))
+    } else {
+        heartbeat.problem.clone()
+    };
+    match guard.coverage.problem.clone().or(problem) {
+        Some(problem) => Err(cluster::Error::Blind(problem)),
+        None => {
+            super::scope::require_watched(
+                client,
+                &guard.coverage,
+                &heartbeat,
+                &filter.named_namespaces(),
+            )
+            .await
+        }
+    }
+}
