@@ -3,6 +3,8 @@
 //! A [`Member`] does the guard's side, and [`Guard`], [`Observation`] and [`list_reports`] are the reader's. No review
 //! ever waits for anything here: the two meet only in the engine and in a bounded channel of notices.
 
+pub mod active_pod;
+pub mod certificate;
 mod client;
 mod context;
 mod error;

@@ -1,6 +1,7 @@
 //! `churnguard serve`: starts the two ports, attaches them to a cluster if there is one, and drains.
 
 mod cluster;
+mod installed;
 mod listen;
 mod logs;
 mod reload;
@@ -55,6 +56,9 @@ pub struct Args {
     /// The kubeconfig context [default: the current one]
     #[arg(long, value_name = "NAME", requires = "kubeconfig")]
     context: Option<String>,
+
+    #[command(flatten)]
+    installed: installed::InstalledArgs,
 
     /// The format of the log [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT")]
@@ -216,6 +220,9 @@ async fn serve(
 async fn attach(args: &Args, guard: Guard) -> Result<()> {
     if let Some(kubeconfig) = &args.kubeconfig {
         return Box::pin(cluster::run(args, kubeconfig, guard)).await;
+    }
+    if args.installed.in_cluster {
+        return Box::pin(installed::run(args, guard)).await;
     }
     guard.serve_certificate_files(args, Missing::Create)?;
     // Without a cluster there are no Events to make of them.

@@ -1,0 +1,233 @@
+//! `serve --in-cluster`: one replica of an installed guard, from its first certificate to its handover.
+
+use std::{fs, path::Path, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use jiff::SignedDuration;
+use kube::Client;
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use super::{Args, Guard, Missing};
+use crate::{
+    cluster::{
+        self, Address, Endpoint, Heartbeat, Member, NAME, Placement, Settings, State,
+        active_pod::ActivePod, certificate::Keeper,
+    },
+    server::{Control, Metrics},
+    tls::{
+        self, Resolver,
+        rotation::{LONGEST_PERIOD, SHORTEST_PERIOD, Schedule},
+    },
+};
+
+const SERVICE_PORT: u16 = 443;
+const POLL: Duration = Duration::from_millis(500);
+/// A standby turns ready after this long even if the guard is not being called, or a fix could never roll out.
+const READY_ANYWAY: Duration = Duration::from_secs(30);
+/// How long a departing replica serves on, while the Service turns to its successor.
+const LINGER: Duration = Duration::from_secs(1);
+
+#[derive(Debug, clap::Args)]
+pub struct InstalledArgs {
+    /// Run as one of the Helm chart's pods, named by POD_NAME. Certificates are self-managed unless --cert-dir is given
+    #[arg(long, conflicts_with = "kubeconfig")]
+    pub in_cluster: bool,
+
+    /// How often self-managed certificates are replaced [default: 2160h]
+    #[arg(long, value_name = "DURATION", value_parser = period, requires = "in_cluster", conflicts_with = "cert_dir")]
+    rotate_every: Option<Duration>,
+}
+
+fn period(text: &str) -> Result<Duration> {
+    let period = Duration::try_from(text.parse::<SignedDuration>()?)?;
+    ensure!(
+        (SHORTEST_PERIOD..=LONGEST_PERIOD).contains(&period),
+        "it must be between 5s and 2160h"
+    );
+    Ok(period)
+}
+
+pub async fn run(args: &Args, guard: Guard) -> Result<()> {
+    let name = std::env::var("POD_NAME")
+        .context("--in-cluster is for the Helm chart's pods, and POD_NAME is not set")?;
+    let client = cluster::connect(&cluster::Target::default()).await?;
+    if args.cert_dir.is_some() {
+        guard.serve_certificate_files(args, Missing::Fail)?;
+    }
+    let namespace = client.default_namespace().to_owned();
+    let (publish, endpoint) = watch::channel(Endpoint {
+        address: Address::Service {
+            namespace: namespace.clone(),
+            name: NAME.to_owned(),
+            port: SERVICE_PORT,
+        },
+        token: String::new(),
+        ca_bundle: Vec::new(),
+    });
+    let schedule = args.cert_dir.is_none().then(|| Schedule {
+        host: format!("{NAME}.{namespace}.svc"),
+        period: args.installed.rotate_every.unwrap_or(LONGEST_PERIOD),
+    });
+    let keeper = Keeper::new(client.clone(), &namespace, schedule, guard.hooks());
+    let pod = ActivePod::new(client.clone(), &namespace, &name, guard.hooks());
+    let member = Member::new(Settings {
+        client: client.clone(),
+        engine: guard.engine.clone(),
+        identity: name,
+        placement: Placement::Pod {
+            namespace,
+            cluster_role: NAME.to_owned(),
+        },
+        endpoint: endpoint.clone(),
+        hooks: guard.hooks(),
+    });
+    let state = member.state();
+
+    let credentials = keeper.run(|credentials| {
+        publish.send_modify(|endpoint| {
+            endpoint.token = credentials.token;
+            if let Some((identity, bundle)) = credentials.certificate {
+                guard.certificate.set(identity);
+                endpoint.ca_bundle = bundle;
+            }
+        });
+    });
+    let replica = async {
+        let mut first = endpoint.clone();
+        let complete = first.wait_for(|it| !it.token.is_empty() && !it.ca_bundle.is_empty());
+        if (guard.shutdown.run_until_cancelled(complete).await).is_none() {
+            return Ok(());
+        }
+        let chores = async {
+            tokio::join!(
+                gate(
+                    &guard.control,
+                    &guard.metrics,
+                    state.clone(),
+                    endpoint.clone()
+                ),
+                label(&pod, state.clone()),
+                (guard.shutdown).run_until_cancelled(turn_ready(
+                    &guard.control,
+                    client,
+                    state.clone()
+                )),
+            );
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = member.run(guard.notices, guard.shutdown.clone()) => outcome,
+            never = chores => never,
+        };
+        let _ = tokio::join!(timeout(LINGER, pod.release()), sleep(LINGER));
+        Ok(outcome?)
+    };
+    tokio::select! {
+        outcome = replica => outcome,
+        error = credentials => Err(error.into()),
+        never = trust_files(args.cert_dir.as_deref(), &guard.certificate, &publish) => never,
+    }
+}
+
+/// Takes reviews only while active, and only with the current token.
+async fn gate(
+    control: &Control,
+    metrics: &Metrics,
+    mut state: watch::Receiver<State>,
+    mut endpoint: watch::Receiver<Endpoint>,
+) {
+    loop {
+        let State { active, called, .. } = *state.borrow_and_update();
+        if active {
+            control.open(Some(&endpoint.borrow_and_update().token));
+        } else {
+            control.close();
+        }
+        metrics.probe_success.set((active && called).into());
+        tokio::select! {
+            Ok(()) = state.changed() => {}
+            Ok(()) = endpoint.changed() => {}
+            else => return,
+        }
+    }
+}
+
+/// Has the pod carry the active label for as long as it holds the Lease.
+async fn label(pod: &ActivePod, mut state: watch::Receiver<State>) {
+    loop {
+        let active = state.borrow().active;
+        let work = async {
+            if active {
+                pod.hold().await;
+            } else {
+                pod.release().await;
+            }
+            std::future::pending::<()>().await;
+        };
+        tokio::select! {
+            () = work => {}
+            changed = state.wait_for(|state| state.active != active) => if changed.is_err() {
+                return;
+            },
+        }
+    }
+}
+
+/// The active replica is ready at once, since the Service sends it nothing before. A standby waits
+/// until the guard is being called, so that a finished rollout means a guard that works.
+async fn turn_ready(control: &Control, client: Client, mut state: watch::Receiver<State>) {
+    let called =
+        |heartbeat: Heartbeat| heartbeat.holder.is_some() && heartbeat.called_since.is_some();
+    let another_is_called = async {
+        while !(Heartbeat::fetch(&client, client.default_namespace()).await).is_ok_and(called) {
+            sleep(POLL).await;
+        }
+    };
+    tokio::select! {
+        _ = state.wait_for(|state| state.active) => {}
+        _ = timeout(READY_ANYWAY, another_is_called) => {}
+    }
+    control.set_ready(true);
+}
+
+/// Has the API server trust the mounted `ca.crt`, which covers renewals to come, and the very
+/// certificate in use, which covers a CA file that is absent, broken or a step ahead.
+async fn trust_files(
+    dir: Option<&Path>,
+    certificate: &Resolver,
+    publish: &watch::Sender<Endpoint>,
+) -> Result<()> {
+    let Some(dir) = dir else {
+        return std::future::pending().await;
+    };
+    let mut served = certificate.changes();
+    loop {
+        let ca = fs::read(dir.join("ca.crt")).unwrap_or_default();
+        let mut bundle = tls::certificates_only(&ca).unwrap_or_default();
+        if let Some(identity) = &*served.borrow_and_update() {
+            bundle.extend(identity.chain_pem());
+        }
+        if publish.borrow().ca_bundle != bundle {
+            publish.send_modify(|endpoint| endpoint.ca_bundle = bundle);
+        }
+        let _ = timeout(POLL, served.changed()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_period_that_would_let_certificates_lapse_or_spin_is_refused() {
+        assert_eq!(period("2160h").unwrap(), LONGEST_PERIOD);
+        assert_eq!(period("1m30s").unwrap(), Duration::from_secs(90));
+        for bad in ["2161h", "1s", "-1h", "soon"] {
+            assert!(period(bad).is_err(), "{bad}");
+        }
+    }
+}
