@@ -8,12 +8,11 @@ use std::{
     time::Instant,
 };
 
+use churnguard::cluster::Heartbeat;
 use jiff::Timestamp;
 use rustix::process::Signal;
 
-use super::{
-    Actor, Metrics, Port, Process, Report, eventually, http_get, objects, run, scratch, tools,
-};
+use super::{Actor, Metrics, Port, Process, Report, eventually, http_get, run, scratch, tools};
 
 pub struct GuardBuilder {
     kubeconfig: PathBuf,
@@ -143,20 +142,11 @@ impl Guard {
     /// As [`Self::report`], once the guard's Lease says that the reports hold every write up to now.
     pub async fn current_report(&self) -> Report {
         let now = Timestamp::now();
-        let admin = Actor::connect(&self.kubeconfig, "admin").await;
-        let lease = objects::named("coordination.k8s.io/v1", "Lease", "churnguard");
+        let client = Actor::connect(&self.kubeconfig, "admin").await.client();
         eventually("the reports to catch up", async || {
             self.process.assert_running();
-            let lease = admin.get(&lease).await.ok()?;
-            let heartbeat =
-                lease["metadata"]["annotations"]["churnguard.dev/heartbeat"].as_str()?;
-            let heartbeat: serde_json::Value = serde_json::from_str(heartbeat).unwrap();
-            (heartbeat["reportedUntil"]
-                .as_str()?
-                .parse::<Timestamp>()
-                .unwrap()
-                >= now)
-                .then_some(())
+            let heartbeat = Heartbeat::fetch(&client, "default").await.ok()?;
+            (heartbeat.reported_until? >= now).then_some(())
         })
         .await;
         self.report().await
