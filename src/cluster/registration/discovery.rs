@@ -70,32 +70,38 @@ async fn discover(client: &Client) -> Result<Vec<APIGroupDiscovery>, Error> {
     Ok(groups.items)
 }
 
-/// Each group as last seen, and when that was.
 #[derive(Default)]
-struct Memory(BTreeMap<String, (BTreeMap<String, Resource>, Instant)>);
+struct Memory {
+    served: Served,
+    /// Since when each group that is being kept has not been listed.
+    missing: BTreeMap<String, Instant>,
+}
 
 impl Memory {
     fn update(&mut self, groups: &[APIGroupDiscovery], now: Instant) -> Served {
+        for name in self.served.keys() {
+            self.missing.entry(name.clone()).or_insert(now);
+        }
         for group in groups {
             let name = group.metadata.as_ref().and_then(|meta| meta.name.clone());
             let name = name.unwrap_or_default();
             let mut freshness = group.versions.iter().map(|v| v.freshness.as_deref());
             let failing = freshness.any(|state| state == Some("Stale"));
-            let known = self.0.remove(&name).filter(|_| failing);
-            let mut resources = known.map(|(resources, _)| resources).unwrap_or_default();
+            let known = self.served.remove(&name).filter(|_| failing);
+            let mut resources = known.unwrap_or_default();
             for found in group.versions.iter().flat_map(|version| &version.resources) {
                 add(&mut resources, found);
             }
+            self.missing.remove(&name);
             if failing || !resources.is_empty() {
-                self.0.insert(name, (resources, now));
+                self.served.insert(name, resources);
             }
         }
-        self.0
-            .retain(|_, (_, seen)| now.duration_since(*seen) < GRACE);
-        let groups = self.0.iter();
-        groups
-            .map(|(name, (resources, _))| (name.clone(), resources.clone()))
-            .collect()
+        let overdue = |_: &String, since: &mut Instant| now.duration_since(*since) >= GRACE;
+        for (name, _) in self.missing.extract_if(.., overdue) {
+            self.served.remove(&name);
+        }
+        self.served.clone()
     }
 }
 
@@ -136,7 +142,7 @@ mod tests {
 
         let failing = routes(&json!({"freshness": "Stale"}));
         assert_eq!(memory.update(&failing, start + 5 * GRACE), served);
-        assert_eq!(memory.update(&[], start + 5 * GRACE + GRACE / 2), served);
-        assert_eq!(memory.update(&[], start + 6 * GRACE), Served::new());
+        assert_eq!(memory.update(&[], start + 7 * GRACE), served);
+        assert_eq!(memory.update(&[], start + 8 * GRACE), Served::new());
     }
 }

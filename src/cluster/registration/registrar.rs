@@ -128,10 +128,12 @@ impl<'a> Registrar<'a> {
             own_namespace: context.placement.own_namespace(),
         };
         let wanted = Stage::BOTH.map(|stage| plan.wanted(stage));
+        let mut written = false;
         for (index, stored) in [validating, mutating].iter().enumerate() {
             let (stage, wanted) = (Stage::BOTH[index], &wanted[index]);
             self.proven[index].take_if(|proven| stored.is_none() || *proven != wanted.revision);
-            bring_up_to_date(context, stage, &endpoint.address, wanted, stored.as_ref()).await?;
+            written |= bring_up_to_date(context, stage, &endpoint.address, wanted, stored.as_ref())
+                .await?;
         }
         self.strict = false;
         if !std::mem::replace(&mut self.registered, true) {
@@ -153,11 +155,11 @@ impl<'a> Registrar<'a> {
         context.state.send_if_modified(|state| {
             std::mem::replace(&mut state.ca_bundle, endpoint.ca_bundle) != state.ca_bundle
         });
-        // A problem that the write above has mended is gone by the next pass, which that write sets off.
         if full && !problem && signals.knows_namespaces() {
             context.record(|vitals| vitals.rules_proven(clock::now().wall));
         }
-        Ok(true)
+        // The next pass shows whether the write has mended the problem.
+        Ok(!(problem && written))
     }
 
     /// Records and returns whether writes may be passing the guard by. Fails if another guard has taken its place.

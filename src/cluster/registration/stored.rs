@@ -115,18 +115,18 @@ impl Stored {
     }
 }
 
-/// Writes a configuration, unless `stored` already came from the same wishes.
+/// Writes a configuration, unless `stored` already came from the same wishes, and returns whether it did.
 pub async fn bring_up_to_date(
     context: &Context,
     stage: Stage,
     address: &Address,
     wanted: &Wanted,
     stored: Option<&Stored>,
-) -> Result<(), Error> {
+) -> Result<bool, Error> {
     let wishes = Wishes::of(&wanted.webhooks);
     let earlier = stored.map(Stored::wishes).unwrap_or_default();
     if earlier == wishes {
-        return Ok(());
+        return Ok(false);
     }
     let webhooks = wanted.webhooks.iter().map(|webhook| {
         let name = webhook["name"].as_str().unwrap_or_default();
@@ -155,7 +155,11 @@ pub async fn bring_up_to_date(
     });
     let api = stage.api(&context.client);
     let request = apply(&api, NAME, &configuration);
-    context.writer.write("register the webhooks", request).await
+    context
+        .writer
+        .write("register the webhooks", request)
+        .await?;
+    Ok(true)
 }
 
 /// Deletes the configurations, unless another guard has made them its own.

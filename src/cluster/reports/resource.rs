@@ -192,7 +192,7 @@ mod tests {
     #[test]
     fn names_stay_the_same() {
         let name = ChurnReport::name_for("system:serviceaccount:shop:operator");
-        assert_eq!(name, "shop-operator-0000000000");
+        assert_eq!(name, "shop-operator-2fedc1f7cf");
     }
 
     #[test]

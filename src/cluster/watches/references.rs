@@ -16,7 +16,7 @@ use kube::{
     core::PartialObjectMeta,
     runtime::watcher::{Config, Event},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
@@ -24,7 +24,8 @@ use super::{Signals, follow, mirror::Mirror, webhook_fights::Fights};
 use crate::{
     clock,
     cluster::{NAME, context::Context, registration::Stage},
-    engine::{ObjectRef, Reference},
+    compare::Json,
+    engine::Reference,
     policy::qualified,
 };
 
@@ -35,14 +36,14 @@ const PERIOD: Duration = Duration::from_millis(200);
 const CRD_PAGE: u32 = 10;
 
 /// A CRD without its schemas.
-#[derive(Clone, Debug, Deserialize, Resource)]
+#[derive(Clone, Debug, Serialize, Deserialize, Resource)]
 #[resource(inherit = CustomResourceDefinition)]
 struct Definition {
     metadata: ObjectMeta,
     spec: DefinitionSpec,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct DefinitionSpec {
     #[serde(default)]
     conversion: Value,
@@ -63,6 +64,7 @@ struct Known {
 
 pub async fn feed(context: &Context, signals: &Signals) {
     let client = || context.client.clone();
+    let definition = ApiResource::erase::<Definition>(&());
     let api_service = ApiResource::erase::<APIService>(&());
     let services = Api::<PartialObjectMeta<Service>>::all(client());
     let mut services = pin!(follow(context, services, Config::default()));
@@ -86,23 +88,20 @@ pub async fn feed(context: &Context, signals: &Signals) {
         tokio::select! {
             Some(event) = services.next() => changed |= known.services.update(&event, |_| ()),
             Some(event) = definitions.next() => {
-                changed |= known.definitions.update(&event, conversion_reference);
-                if is_news(&event) {
+                if known.definitions.update(&event, |object| references(&definition, object)) {
+                    changed = true;
                     signals.apis_changed.notify_one();
                 }
             }
             Some(event) = api_services.next() => {
-                changed |= known.api_services.update(&event, |object| {
-                    let service = &object.data["spec"]["service"];
-                    Vec::from_iter(reference(&api_service, object, "spec.service", service))
-                });
-                if is_news(&event) {
+                if known.api_services.update(&event, |object| references(&api_service, object)) {
+                    changed = true;
                     signals.apis_changed.notify_one();
                 }
             }
             Some((stage, event)) = webhooks.next() => {
                 let mirror = &mut known.webhooks[stage as usize];
-                changed |= mirror.update(&event, |object| webhook_references(stage, object));
+                changed |= mirror.update(&event, |object| references(&stage.resource(), object));
                 if concerns_us(&event) {
                     signals.registration_changed.notify_one();
                 }
@@ -113,14 +112,10 @@ pub async fn feed(context: &Context, signals: &Signals) {
     }
 }
 
-fn is_news<K>(event: &Event<K>) -> bool {
-    !matches!(event, Event::Init | Event::InitApply(_))
-}
-
 fn concerns_us(event: &Event<DynamicObject>) -> bool {
     match event {
         Event::Apply(object) | Event::Delete(object) => object.name_any() == NAME,
-        _ => is_news(event),
+        _ => matches!(event, Event::InitDone),
     }
 }
 
@@ -159,43 +154,9 @@ impl Known {
     }
 }
 
-fn conversion_reference(definition: &Definition) -> Vec<Reference> {
-    let resource = ApiResource::erase::<Definition>(&());
-    let service = &definition.spec.conversion["webhook"]["clientConfig"]["service"];
-    let field = "spec.conversion.webhook.clientConfig.service";
-    Vec::from_iter(reference(&resource, definition, field, service))
-}
-
-fn webhook_references(stage: Stage, configuration: &DynamicObject) -> Vec<Reference> {
-    let resource = stage.resource();
-    let webhooks = configuration.data["webhooks"].as_array().into_iter();
-    let references = webhooks.flatten().filter_map(|webhook| {
-        let name = webhook["name"].as_str()?;
-        let field = format!("webhooks[name={name}].clientConfig.service");
-        let service = &webhook["clientConfig"]["service"];
-        reference(&resource, configuration, &field, service)
-    });
-    references.collect()
-}
-
-fn reference(
-    resource: &ApiResource,
-    object: &impl Resource,
-    field: &str,
-    service: &Value,
-) -> Option<Reference> {
-    Some(Reference {
-        service_namespace: service["namespace"].as_str()?.into(),
-        service_name: service["name"].as_str()?.into(),
-        service_exists: true,
-        from: ObjectRef {
-            api_version: resource.api_version.clone(),
-            kind: resource.kind.clone(),
-            namespace: String::new(),
-            name: object.name_any(),
-            uid: object.uid().unwrap_or_default(),
-        },
-        resource: qualified(&resource.group, &resource.plural).into(),
-        field: field.into(),
-    })
+fn references(resource: &ApiResource, object: &impl Serialize) -> Vec<Reference> {
+    let text = serde_json::to_string(object).unwrap_or_default();
+    let resource = qualified(&resource.group, &resource.plural);
+    let found = Json::parse(&text).map(|object| Reference::all_in(&resource, &object));
+    found.unwrap_or_default()
 }

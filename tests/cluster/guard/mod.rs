@@ -1,10 +1,19 @@
 //! The guard's own conduct in a cluster: registering, reporting, and living through outages.
 
+mod election;
+mod events;
+mod outages;
 mod registration;
+mod reports;
+mod watches;
 
+use churnguard::{
+    cluster::{self, Observation, list_reports},
+    report::Finding,
+};
 use serde_json::{Value, json};
 
-use crate::harness::{Actor, Guard, Plane, eventually_eq, objects};
+use crate::harness::{Actor, Guard, Plane, eventually, eventually_eq, objects};
 
 fn configuration(kind: &str, name: &str) -> Value {
     let kind = format!("{kind}WebhookConfiguration");
@@ -73,4 +82,40 @@ async fn edit_validating(plane: &Plane, patch: &Value) {
 async fn wait_until_called(guard: &Guard, called: bool) {
     let success = async || guard.metrics().await.sum("churnguard_probe_success", &[]) > 0.0;
     eventually_eq("churnguard_probe_success", called, success).await;
+}
+
+/// Writes a ConfigMap back unchanged this many times, creating it first if need be.
+async fn no_ops(actor: &Actor, name: &str, times: u64) {
+    let wanted = objects::config_map(name, "same");
+    let stored = match actor.find(&wanted).await.unwrap() {
+        Some(stored) => stored,
+        None => actor.create(&wanted).await.unwrap(),
+    };
+    for _ in 0..times {
+        actor.replace(&stored).await.unwrap();
+    }
+}
+
+/// The findings in the stored ChurnReports. There are none while those cannot be listed.
+async fn stored_findings(admin: &Actor) -> Vec<Finding> {
+    let listed = list_reports(&admin.client()).await;
+    listed.unwrap_or_default().findings
+}
+
+async fn wait_for_count(admin: &Actor, controller: &Actor, count: u64) {
+    eventually_eq("the stored count", [count], async || {
+        let findings = stored_findings(admin).await.into_iter();
+        let own = findings.filter(|finding| finding.controller == controller.name);
+        own.map(|finding| finding.count).collect::<Vec<_>>()
+    })
+    .await;
+}
+
+/// Opens a window. On a loaded machine a probe may time out, which is a gap, and worth another try.
+async fn observe(admin: &Actor) -> Observation {
+    eventually("the guard to be called", async || {
+        let guard = cluster::Guard::find(&admin.client()).await.ok()?;
+        Observation::begin(guard).await.ok()
+    })
+    .await
 }
