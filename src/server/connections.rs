@@ -15,9 +15,16 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio_util::sync::CancellationToken;
 
+/// How many connections of each class may be open.
+#[derive(Clone, Copy)]
+pub struct Caps {
+    pub strangers: usize,
+    pub regulars: usize,
+}
+
 /// The open connections of one port.
 pub struct Connections {
-    cap: usize,
+    caps: Caps,
     open: Gauge,
     /// Orders arrivals and requests without reading a clock.
     ticks: AtomicU64,
@@ -45,10 +52,10 @@ pub struct Seat {
 }
 
 impl Connections {
-    /// Allows `cap` connections of each class, and counts them all in `open`.
-    pub fn new(cap: usize, open: Gauge) -> Arc<Self> {
+    /// Counts the connections of both classes in `open`.
+    pub fn new(caps: Caps, open: Gauge) -> Arc<Self> {
         Arc::new(Self {
-            cap,
+            caps,
             open,
             ticks: AtomicU64::new(1),
             classes: Mutex::default(),
@@ -60,7 +67,7 @@ impl Connections {
         let id = self.ticks.fetch_add(1, Relaxed);
         let activity = Arc::<Activity>::default();
         let strangers = &mut self.classes.lock().strangers;
-        if strangers.len() >= self.cap
+        if strangers.len() >= self.caps.strangers
             && let Some((_, oldest)) = strangers.pop_first()
         {
             oldest.displaced.cancel();
@@ -84,7 +91,7 @@ impl Seat {
         }
         let mut classes = self.connections.classes.lock();
         classes.strangers.remove(&self.id);
-        if classes.regulars.len() >= self.connections.cap {
+        if classes.regulars.len() >= self.connections.caps.regulars {
             let regulars = classes.regulars.iter();
             let idlest = regulars.min_by_key(|(_, other)| other.last_request.load(Relaxed));
             let idlest = idlest.map(|(&id, _)| id);
@@ -118,6 +125,11 @@ impl Drop for Seat {
 mod tests {
     use super::*;
 
+    const TWO_EACH: Caps = Caps {
+        strangers: 2,
+        regulars: 2,
+    };
+
     fn displaced(seats: &[Seat]) -> Vec<bool> {
         let is_displaced = |seat: &Seat| seat.activity.displaced.is_cancelled();
         seats.iter().map(is_displaced).collect()
@@ -125,7 +137,7 @@ mod tests {
 
     #[test]
     fn strangers_displace_only_older_strangers() {
-        let connections = Connections::new(2, Gauge::default());
+        let connections = Connections::new(TWO_EACH, Gauge::default());
         let mut seats = vec![connections.admit()];
         seats[0].note_request();
         seats.extend((0..4).map(|_| connections.admit()));
@@ -136,7 +148,7 @@ mod tests {
 
     #[test]
     fn a_new_regular_displaces_the_idlest() {
-        let connections = Connections::new(2, Gauge::default());
+        let connections = Connections::new(TWO_EACH, Gauge::default());
         let mut seats = vec![connections.admit(), connections.admit()];
         for index in [0, 1, 0] {
             seats[index].note_request();

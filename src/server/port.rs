@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 use http_body_util::Full;
 use hyper::{
-    Request, StatusCode,
+    Request, StatusCode, Version,
     body::Incoming,
     header::{CONTENT_TYPE, HeaderValue},
     service::service_fn,
@@ -29,17 +29,24 @@ use tokio_util::{
 
 use super::{
     Metrics,
-    connections::{Connections, Seat},
+    connections::{Caps, Connections, Seat},
 };
 
-/// Connections of each class. Both classes of both ports fit in the usual 1,024 descriptors.
-const SECURE_CAP: usize = 400;
-const PLAIN_CAP: usize = 16;
+/// Together, the two ports fit in the usual limit of 1,024 descriptors.
+const SECURE_CAPS: Caps = Caps {
+    strangers: 400,
+    regulars: 400,
+};
+/// Few regulars, since each may sit on a page of metrics that it does not read.
+const PLAIN_CAPS: Caps = Caps {
+    strangers: 100,
+    regulars: 10,
+};
 /// For the handshake and the headers of a first request to a served path.
 const INTRODUCTION: Duration = Duration::from_secs(10);
 /// Longer than Go's 90 s, so that the API server closes first and never writes to a closed socket.
 const IDLE: Duration = Duration::from_mins(2);
-/// For requests in flight on a connection that is being closed.
+/// For reviews in flight on a connection that is being closed.
 const DRAIN: Duration = Duration::from_secs(5);
 /// Bounds what each connection buffers outside the budget for bodies.
 const HTTP1_BUFFER: usize = 32 << 10;
@@ -88,7 +95,7 @@ impl Port {
         Self {
             listener,
             tls: Some(tls),
-            connections: Connections::new(SECURE_CAP, metrics.connections.clone()),
+            connections: Connections::new(SECURE_CAPS, metrics.connections.clone()),
             failed_handshakes: metrics.refused.handshake.clone(),
         }
     }
@@ -98,7 +105,7 @@ impl Port {
         Self {
             listener,
             tls: None,
-            connections: Connections::new(PLAIN_CAP, Gauge::default()),
+            connections: Connections::new(PLAIN_CAPS, Gauge::default()),
             failed_handshakes: Counter::default(),
         }
     }
@@ -110,6 +117,9 @@ impl Port {
         http.http2()
             .initial_connection_window_size(HTTP2_WINDOW)
             .initial_stream_window_size(HTTP2_WINDOW);
+        if self.tls.is_none() {
+            http = http.http1_only();
+        }
         let shared = Arc::new(Shared {
             site: Arc::new(site),
             http,
@@ -184,7 +194,10 @@ impl<S: Site> Shared<S> {
             }
             async move {
                 let Some(route) = route else {
-                    super::body::discard(request.into_body());
+                    // HTTP/2 can end a stream by itself, and a stranger may open hundreds.
+                    if request.version() < Version::HTTP_2 {
+                        super::body::discard(request.into_body());
+                    }
                     return text(StatusCode::NOT_FOUND, "not found");
                 };
                 site.respond(route, request).await
@@ -196,7 +209,7 @@ impl<S: Site> Shared<S> {
             _ = &mut connection => return,
             _ = ending => {}
         }
-        if seat.last_request().is_some() {
+        if self.tls.is_some() && seat.last_request().is_some() {
             connection.as_mut().graceful_shutdown();
             let _ = timeout(DRAIN, connection).await;
         }
