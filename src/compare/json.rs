@@ -57,7 +57,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn as_str(&self) -> Option<Cow<'a, str>> {
-        let inner = self.text.strip_prefix('"')?.strip_suffix('"')?;
+        let inner = self.raw_str()?;
         if inner.contains('\\') {
             sonic_rs::from_str(self.text).ok().map(Cow::Owned)
         } else {
@@ -79,6 +79,27 @@ impl<'a> Json<'a> {
 
     pub fn is_null(&self) -> bool {
         self.text == "null"
+    }
+
+    /// Null and the empty list, which say the same as leaving the field out. `{}` does not.
+    pub fn is_blank(&self) -> bool {
+        self.is_null()
+            || self
+                .text
+                .strip_prefix('[')
+                .is_some_and(|rest| rest.trim_start() == "]")
+    }
+
+    /// A string as written, escapes and all. Names, uids and keys of the API have no escapes.
+    pub fn raw_str(&self) -> Option<&'a str> {
+        self.text.strip_prefix('"')?.strip_suffix('"')
+    }
+
+    /// The member `key` if it is a string, else the empty string.
+    pub fn word(&self, key: &str) -> &'a str {
+        self.get(key)
+            .and_then(|value| value.raw_str())
+            .unwrap_or_default()
     }
 }
 

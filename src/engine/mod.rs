@@ -1,29 +1,63 @@
 //! `decide(write, now) -> decision`: the memory of past writes, breakers and findings.
 //!
 //! Nothing here does I/O or reads a clock. Admission, watches and audit logs share one [`Engine`].
+//!
+//! A write becomes a `scene`, which `judge` takes through the memories: `lives` for deletes and
+//! creates, `habits` for no-op and cosmetic updates, `fields` for fights and hot loops, `broods`
+//! for runaways. Each counts repeats in a `tally`, which the `clerk` books in the `ledger`.
+//! A `breaker` says when to act, and `holds` when not to.
 
-#![allow(unused_variables, clippy::needless_pass_by_value, clippy::unused_self)]
-
+mod absorber;
+mod actors;
+mod advice;
+mod annotation;
+mod breaker;
+mod broods;
+mod clerk;
+mod dangling;
 mod decision;
+mod field;
+mod fields;
+mod grave;
+mod habits;
+mod holds;
+mod judge;
+mod ledger;
+mod lives;
+mod memory;
+mod messages;
+mod namespaces;
+mod scene;
+mod severity;
+mod tally;
+mod unlogged;
+mod versions;
 mod write;
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
+pub use crate::compare::RECREATED_KEY;
 pub use decision::{Decision, Gauges, Notice, Outcome, Patch};
 pub use write::{
     Namespace, Now, ObjectRef, Operation, Reference, Request, RequestResult, Target, Write, Writer,
 };
 
-use crate::policy::Config;
-use crate::report::{Report, Verdict};
-
-/// The annotation on a recreated object: how many times it has been recreated.
-pub const RECREATED_KEY: &str = "churnguard.dev/recreated";
+use crate::compare::{Digester, Kind};
+use crate::policy::{Config, Mode};
+use crate::report::{Finding, Report, Verdict};
+use judge::{Judge, State};
+use memory::share;
+use namespaces::Namespaces;
+use scene::{Objects, Scene, Setting, object_id};
 
 pub struct Engine {
     config: ArcSwap<Config>,
+    digester: Digester,
+    namespaces: RwLock<Namespaces>,
+    state: Mutex<State>,
 }
 
 impl Engine {
@@ -31,6 +65,9 @@ impl Engine {
     pub fn new(config: Config, key: [u8; 16]) -> Self {
         Self {
             config: ArcSwap::from_pointee(config),
+            digester: Digester::new(key),
+            namespaces: RwLock::default(),
+            state: Mutex::default(),
         }
     }
 
@@ -42,61 +79,222 @@ impl Engine {
         self.config.store(Arc::new(config));
     }
 
+    fn setting<'a>(&'a self, config: &'a Config, now: Now, ceiling: Mode) -> Setting<'a> {
+        Setting {
+            config,
+            digester: &self.digester,
+            now,
+            ceiling,
+        }
+    }
+
     /// The mutating stage: annotates a recreated object, or absorbs a cosmetic update. Counts nothing.
     pub fn mutate(&self, write: &Write<'_>, now: Now) -> Option<Patch> {
-        None
+        if write.dry_run {
+            return None;
+        }
+        let (config, objects) = (self.config.load(), Objects::read(&write.operation)?);
+        let setting = self.setting(&config, now, Mode::Strict);
+        let scene = Scene::new(
+            setting,
+            &self.namespaces.read(),
+            (write.writer, write.target),
+            Some(&objects),
+        )?;
+        match &objects {
+            _ if scene.mode == Mode::Off => None,
+            Objects::Created(new) => Judge(&self.state).annotate(&scene, new),
+            Objects::Updated(old, new) => Judge(&self.state).absorb(scene, old, new),
+            Objects::Deleted(_) => None,
+        }
     }
 
     /// The validating stage. A dry run, or a write whose mode is `off`, gets no decision.
     pub fn decide(&self, write: &Write<'_>, now: Now) -> Option<Decision> {
-        (!write.dry_run).then(|| Decision::plain(Verdict::Unexamined))
+        self.judge(write, now, Mode::Strict)
     }
 
     /// Like [`Self::decide`], for a write that has already happened: it never acts.
     pub fn observe(&self, write: &Write<'_>, now: Now) -> Option<Decision> {
-        self.decide(write, now)
+        self.judge(write, now, Mode::Audit)
+    }
+
+    fn judge(&self, write: &Write<'_>, now: Now, ceiling: Mode) -> Option<Decision> {
+        if write.dry_run {
+            return None;
+        }
+        let (config, objects) = (self.config.load(), Objects::read(&write.operation));
+        let setting = self.setting(&config, now, ceiling);
+        let Some(scene) = Scene::new(
+            setting,
+            &self.namespaces.read(),
+            (write.writer, write.target),
+            objects.as_ref(),
+        ) else {
+            return Some(Decision::plain(Verdict::Unexamined));
+        };
+        let judge = Judge(&self.state);
+        match &objects {
+            Some(Objects::Created(_)) => judge.create(scene),
+            Some(Objects::Deleted(_)) => self.delete(&scene),
+            _ if scene.mode == Mode::Off => None,
+            Some(Objects::Updated(old, new)) => Some(judge.update(scene, old, new)),
+            None => Some(judge.unexamined(&scene, false)),
+        }
+    }
+
+    fn delete(&self, scene: &Scene<'_>) -> Option<Decision> {
+        let decision = Judge(&self.state).delete(scene);
+        if scene.kind == Kind::Namespace
+            && decision
+                .as_ref()
+                .is_none_or(|decision| decision.outcome == Outcome::Allowed)
+        {
+            self.namespaces
+                .write()
+                .forget(self.digester.fast(scene.name));
+        }
+        decision
     }
 
     /// Counts a write from an audit log whose contents are unknown, or that failed.
-    pub fn observe_request(&self, request: &Request<'_>, now: Now) {}
+    pub fn observe_request(&self, request: &Request<'_>, now: Now) {
+        let config = self.config.load();
+        let scene = Scene::new(
+            self.setting(&config, now, Mode::Audit),
+            &self.namespaces.read(),
+            (request.writer, request.target),
+            None,
+        );
+        let Some(scene) = scene.filter(|scene| scene.mode != Mode::Off) else {
+            return;
+        };
+        let judge = Judge(&self.state);
+        match request.result {
+            RequestResult::Created => drop(judge.create(scene)),
+            RequestResult::Deleted => drop(self.delete(&scene)),
+            RequestResult::Updated => drop(judge.unexamined(&scene, true)),
+            RequestResult::Failed(cause) => judge.failed(&scene, cause),
+        }
+    }
 
     /// Says that a watch supplies namespaces: from now on, nothing in an unknown one is acted on.
-    pub fn expect_namespaces(&self) {}
+    pub fn expect_namespaces(&self) {
+        self.namespaces.write().watched = true;
+    }
 
-    pub fn set_namespace(&self, name: &str, namespace: Namespace) {}
+    pub fn set_namespace(&self, name: &str, namespace: Namespace) {
+        self.namespaces.write().known.insert(name.into(), namespace);
+    }
 
     /// Forgets a deleted namespace, and the history of what was in it.
-    pub fn remove_namespace(&self, name: &str) {}
+    pub fn remove_namespace(&self, name: &str) {
+        let mut namespaces = self.namespaces.write();
+        namespaces.known.remove(name);
+        namespaces.forget(self.digester.fast(name));
+    }
 
     /// Removes every namespace that a fresh listing no longer has.
-    pub fn retain_namespaces(&self, exists: impl Fn(&str) -> bool) {}
+    pub fn retain_namespaces(&self, exists: impl Fn(&str) -> bool) {
+        let gone: Vec<_> = self
+            .namespaces
+            .read()
+            .known
+            .keys()
+            .filter(|name| !exists(name))
+            .cloned()
+            .collect();
+        for name in gone {
+            self.remove_namespace(&name);
+        }
+    }
 
     /// Replaces all known references to Services, raising and ending `dangling` findings.
-    pub fn set_references(&self, references: Vec<Reference>, now: Now) -> Vec<Notice> {
-        Vec::new()
+    pub fn set_references(&self, mut references: Vec<Reference>, now: Now) -> Vec<Notice> {
+        references.sort_unstable();
+        let (config, namespaces) = (self.config.load(), self.namespaces.read());
+        let setting = self.setting(&config, now, Mode::Audit);
+        let state = &mut *self.state.lock();
+        state.references.0 = references;
+        state.references.book(
+            &mut state.ledger,
+            setting,
+            setting.room(share::FINDINGS),
+            |reference| {
+                state.lives.deleter(object_id(
+                    &self.digester,
+                    &namespaces,
+                    "services",
+                    &reference.service_namespace,
+                    &reference.service_name,
+                ))
+            },
+        )
+    }
+
+    /// The state, with its findings ended and expired up to now.
+    fn swept(&self, now: Now) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        state
+            .ledger
+            .sweep(now, &self.config.load().thresholds.findings);
+        state
     }
 
     /// The controllers that have findings, and those findings, worst first. Expired ones are left
     /// out. Two reports are equal unless something was written, ended or expired between them.
     pub fn report(&self, now: Now) -> Report {
-        Report::default()
+        Self::extract(self.swept(now), None)
     }
 
-    /// Like [`Self::report`], for one controller.
-    pub fn report_of(&self, controller: &str, now: Now) -> Report {
-        Report::default()
+    /// Like [`Self::report`], for one controller, as of the last call of [`Self::revisions`] or later.
+    pub fn report_of(&self, controller: &str, _now: Now) -> Report {
+        Self::extract(self.state.lock(), Some(self.digester.keyed(controller)))
+    }
+
+    fn extract(state: MutexGuard<'_, State>, controller: Option<u64>) -> Report {
+        let (mut controllers, mut findings) = state.ledger.extract(controller);
+        drop(state);
+        controllers.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        findings.sort_unstable_by(|a, b| a.worst_first(b));
+        Report {
+            controllers,
+            findings: findings
+                .into_iter()
+                .map(Arc::<Finding>::unwrap_or_clone)
+                .collect(),
+        }
     }
 
     /// Each controller that has findings, with a number that moves whenever its report does.
     pub fn revisions(&self, now: Now) -> Vec<(Arc<str>, u64)> {
-        Vec::new()
+        self.swept(now).ledger.revisions()
     }
 
     pub fn gauges(&self, now: Now) -> Gauges {
-        Gauges::default()
+        let state = self.swept(now);
+        let open_breakers =
+            state.lives.open_breakers(now.steady) + state.habits.open_breakers(now.steady);
+        Gauges {
+            open_breakers,
+            findings: state.ledger.ongoing(),
+        }
     }
 
     /// Carries on from a stored report, on becoming the active replica. Call it before the first
     /// write. It replaces all findings and totals, and closes all breakers.
-    pub fn restore(&self, report: Report, now: Now) {}
+    pub fn restore(&self, report: Report, now: Now) {
+        let room = self
+            .setting(&self.config.load(), now, Mode::Audit)
+            .room(share::FINDINGS);
+        let mut state = self.state.lock();
+        state.forget_writes();
+        state.ledger.restore(
+            &report.controllers,
+            report.findings,
+            &self.digester,
+            now,
+            room,
+        );
+    }
 }

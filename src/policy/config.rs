@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::{Breakers, Glob, Mode, Thresholds, Watch};
 
@@ -11,12 +11,22 @@ use super::{Breakers, Glob, Mode, Thresholds, Watch};
 pub struct Config {
     /// The mode where no rule and no namespace label says otherwise.
     pub mode: Mode,
+    #[serde(deserialize_with = "blank_as_default")]
     pub rules: Vec<Rule>,
+    #[serde(deserialize_with = "blank_as_default")]
     pub watch: Watch,
+    #[serde(deserialize_with = "blank_as_default")]
     pub thresholds: Thresholds,
     /// The bound on everything that the engine remembers.
     #[serde(rename = "memoryMiB")]
     pub memory_mib: NonZeroU16,
+}
+
+/// A section whose entries are all commented out is null in YAML.
+fn blank_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
 /// Sets the mode of the writes that match all of its patterns.

@@ -44,6 +44,14 @@ pub struct Rate {
 }
 
 impl Rate {
+    /// So many times, however slow.
+    pub fn ever(count: NonZeroU16) -> Self {
+        Self {
+            count,
+            within: Span(Duration::MAX),
+        }
+    }
+
     pub fn new(count: u16, within: Span) -> Self {
         Self {
             count: at_least_one(count),

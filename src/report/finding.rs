@@ -127,7 +127,7 @@ pub struct Finding {
     /// The paths of the fields concerned.
     #[serde(default)]
     pub fields: Vec<String>,
-    /// The latest values of those fields.
+    /// The values of those fields when the finding was raised.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<FieldValues>,
     /// For `recreate`: the longest time that the object was missing.

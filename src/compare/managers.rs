@@ -1,0 +1,236 @@
+//! Reading `managedFields`: who wrote, who owns what, and whether that changed.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use super::meaning::FOLLOWERS;
+use super::{Digester, Json, MAX_DEPTH, Meta};
+
+#[derive(Default)]
+struct Entry<'a> {
+    manager: &'a str,
+    operation: &'a str,
+    subresource: &'a str,
+    time: &'a str,
+    fields: Option<Json<'a>>,
+}
+
+impl<'a> Entry<'a> {
+    fn read(entry: &Json<'a>) -> Self {
+        let mut read = Self::default();
+        for (key, value) in entry.members() {
+            let word = value.raw_str().unwrap_or_default();
+            match key.as_ref() {
+                "manager" => read.manager = word,
+                "operation" => read.operation = word,
+                "subresource" => read.subresource = word,
+                "time" => read.time = word,
+                "fieldsV1" => read.fields = Some(value),
+                _ => {}
+            }
+        }
+        read
+    }
+
+    fn who(&self) -> (&'a str, &'a str, &'a str) {
+        (self.manager, self.operation, self.subresource)
+    }
+
+    fn fields_text(&self) -> &'a str {
+        self.fields.as_ref().map_or("", Json::text)
+    }
+}
+
+fn entries<'a>(meta: &Meta<'a>) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+    meta.managed_fields
+        .as_ref()
+        .map(Json::items)
+        .into_iter()
+        .flatten()
+        .map(|entry| Entry::read(&entry))
+}
+
+/// The names of an object's field managers.
+pub fn managers<'a>(meta: &Meta<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
+    entries(meta).map(|entry| entry.manager)
+}
+
+/// Whether the object's status has been written through its own subresource.
+pub(super) fn has_status_subresource(meta: &Meta<'_>) -> bool {
+    entries(meta).any(|entry| entry.subresource == "status")
+}
+
+/// The manager whose entry is new, newer or larger. A write that leaves no such trace has none.
+pub fn writing_manager<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<&'a str> {
+    if old.managed_fields.as_ref().map(Json::text) == new.managed_fields.as_ref().map(Json::text) {
+        return None;
+    }
+    let before: HashMap<_, _> = entries(old)
+        .map(|entry| (entry.who(), (entry.time, entry.fields_text().len())))
+        .collect();
+    entries(new)
+        .filter(|entry| {
+            before
+                .get(&entry.who())
+                .is_none_or(|&before| (entry.time, entry.fields_text().len()) > before)
+        })
+        .max_by_key(|entry| entry.time)
+        .map(|entry| entry.manager)
+}
+
+/// How `managedFields` differs between two sides of an UPDATE.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ownership {
+    Same,
+    /// The same owners, with other times.
+    Restamped,
+    Changed,
+}
+
+pub(super) fn ownership(old: &Meta<'_>, new: &Meta<'_>, digester: &Digester) -> Ownership {
+    if old.managed_fields.as_ref().map(Json::text) == new.managed_fields.as_ref().map(Json::text) {
+        return Ownership::Same;
+    }
+    let sum = |meta, part: &dyn Fn(&Entry<'_>) -> u64| {
+        entries(meta)
+            .map(|entry| part(&entry))
+            .fold(0, u64::wrapping_add)
+    };
+    let same = |part: &dyn Fn(&Entry<'_>) -> u64| sum(old, part) == sum(new, part);
+    let as_written = |entry: &Entry<'_>| digester.fast((entry.who(), entry.fields_text()));
+    let as_meant = |entry: &Entry<'_>| {
+        entry.fields.as_ref().map_or(0, |fields| {
+            owned(fields, digester.fast(entry.who()), digester, MAX_DEPTH)
+        })
+    };
+    if !same(&as_written) && !same(&as_meant) {
+        Ownership::Changed
+    } else if same(&|entry| digester.fast((entry.who(), entry.time))) {
+        Ownership::Same
+    } else {
+        Ownership::Restamped
+    }
+}
+
+/// Sums the paths in a field set, but for follower annotations, which change hands at each write.
+fn owned(fields: &Json<'_>, path: u64, digester: &Digester, levels: usize) -> u64 {
+    let follows = |key: &str| {
+        key == "."
+            || key
+                .strip_prefix("f:")
+                .is_some_and(|key| FOLLOWERS.contains(&key))
+    };
+    let sum = fields.members().map(|(key, inner)| {
+        let path = digester.fast((path, &key));
+        if key == "f:annotations" {
+            let annotations = inner.members().filter(|(key, _)| !follows(key));
+            annotations
+                .map(|(key, _)| digester.fast((path, key)))
+                .fold(0, u64::wrapping_add)
+        } else if levels == 0 {
+            digester.fast((path, inner.text()))
+        } else {
+            owned(&inner, path, digester, levels - 1)
+        }
+    });
+    sum.reduce(u64::wrapping_add).unwrap_or(path)
+}
+
+/// The managers of one place in an object, followed down the object's own tree.
+#[derive(Default)]
+pub(super) struct Owners<'a> {
+    /// A bit for each manager that owns this place as a whole.
+    whole: u64,
+    /// The managers that own parts of it, with their field sets from here down.
+    parts: Vec<(u64, Json<'a>)>,
+}
+
+/// The owners of each child of one place.
+pub(super) struct Children<'a> {
+    inherited: u64,
+    by_key: HashMap<Cow<'a, str>, Vec<(u64, Json<'a>)>>,
+    /// For a list: the fields by which the server tells its items apart.
+    item_fields: Vec<String>,
+}
+
+impl<'a> Owners<'a> {
+    pub fn of(meta: &Meta<'a>) -> Self {
+        let mut bits: HashMap<&str, u64> = HashMap::default();
+        let parts = entries(meta).filter_map(|entry| {
+            // Past 64 managers the last bit is shared, which errs towards "changed".
+            let next = 1 << bits.len().min(63);
+            Some((*bits.entry(entry.manager).or_insert(next), entry.fields?))
+        });
+        Self {
+            whole: 0,
+            parts: parts.collect(),
+        }
+    }
+
+    /// A bit for each manager with a claim here.
+    pub fn bits(&self) -> u64 {
+        self.parts
+            .iter()
+            .fold(self.whole, |bits, (bit, _)| bits | bit)
+    }
+
+    pub fn children(&self) -> Children<'a> {
+        let mut children = Children {
+            inherited: self.whole,
+            by_key: HashMap::default(),
+            item_fields: Vec::new(),
+        };
+        for (bit, fields) in &self.parts {
+            let mut members = fields.members().peekable();
+            if members.peek().is_none() {
+                children.inherited |= bit;
+            }
+            for (key, inner) in members {
+                if let Some(item) = key
+                    .strip_prefix("k:")
+                    .filter(|_| children.item_fields.is_empty())
+                    .and_then(Json::parse)
+                {
+                    children.item_fields = item
+                        .members()
+                        .map(|(field, _)| field.into_owned())
+                        .collect();
+                }
+                children.by_key.entry(key).or_default().push((*bit, inner));
+            }
+        }
+        children
+    }
+}
+
+impl<'a> Children<'a> {
+    pub fn member(&mut self, key: &str) -> Owners<'a> {
+        self.take(|| ["f:", key].concat())
+    }
+
+    pub fn item(&mut self, item: &Json<'_>) -> Owners<'a> {
+        let fields = self
+            .item_fields
+            .iter()
+            .filter_map(|field| Some(format!("\"{field}\":{}", item.get(field)?.text())));
+        let key = fields.collect::<Vec<_>>().join(",");
+        self.take(|| format!("k:{{{key}}}"))
+    }
+
+    fn take(&mut self, key: impl FnOnce() -> String) -> Owners<'a> {
+        let parts = if self.by_key.is_empty() {
+            None
+        } else {
+            self.by_key.remove(key().as_str())
+        };
+        // An empty field set is an atomic value, or only the map itself: a closer claim settles which.
+        parts.map_or(
+            Owners {
+                whole: self.inherited,
+                parts: Vec::new(),
+            },
+            |parts| Owners { whole: 0, parts },
+        )
+    }
+}

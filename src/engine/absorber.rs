@@ -1,0 +1,79 @@
+//! The breakers that absorb: one for each path that a controller keeps rewriting to no effect.
+
+use std::time::Duration;
+
+use super::breaker::{Breaker, Terms};
+use super::memory::Roster;
+use super::scene::Scene;
+use crate::compare::Difference;
+use crate::report::Cause;
+
+#[derive(Default)]
+pub struct Absorber {
+    paths: Roster<Guarded, 64>,
+}
+
+#[derive(Default)]
+struct Guarded {
+    breaker: Breaker,
+    stored: Duration,
+}
+
+fn paths<'d>(
+    scene: &'d Scene<'_>,
+    difference: &'d Difference<'_>,
+) -> impl Iterator<Item = (Cause, u64)> {
+    difference
+        .cosmetic()
+        .map(|(cause, change)| (cause, scene.digester.fast(&change.path)))
+}
+
+impl Absorber {
+    /// Counts an absorbable write that is being stored.
+    pub fn count(&mut self, scene: &Scene<'_>, difference: &Difference<'_>) {
+        let breakers = &scene.config.thresholds.breakers;
+        for (cause, path) in paths(scene, difference) {
+            let guarded = self.paths.entry(path);
+            guarded.stored = scene.now.steady;
+            if cause == Cause::Timestamp {
+                guarded
+                    .breaker
+                    .prolong(scene.now.steady, breakers.timestamps.within.0);
+                guarded.breaker.count(
+                    scene.now,
+                    Terms::absorbing(breakers.timestamps, breakers.timestamps.within.0),
+                );
+            } else {
+                guarded.breaker.count(
+                    scene.now,
+                    Terms::absorbing(breakers.order, breakers.absorb_order_for.0),
+                );
+            }
+        }
+    }
+
+    /// Whether every path of an absorbable write has an open breaker, and no heartbeat is due.
+    pub fn absorbs(&self, scene: &Scene<'_>, difference: &Difference<'_>) -> bool {
+        let (now, heartbeat) = (
+            scene.now.steady,
+            scene.config.thresholds.breakers.heartbeat_every.0,
+        );
+        paths(scene, difference).all(|(cause, path)| {
+            self.paths.get(path).is_some_and(|guarded| {
+                guarded.breaker.open(now).is_some()
+                    && (cause != Cause::Timestamp || now < guarded.stored + heartbeat)
+            })
+        })
+    }
+
+    pub fn is_open(&self, now: Duration) -> bool {
+        self.paths
+            .values()
+            .any(|guarded| guarded.breaker.open(now).is_some())
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.paths
+            .heap_bytes(|guarded| guarded.breaker.heap_bytes())
+    }
+}

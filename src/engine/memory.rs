@@ -1,0 +1,239 @@
+//! Bounded containers: what the engine remembers can never outgrow its budget.
+
+use std::time::Duration;
+
+use hashlink::LinkedHashMap;
+
+/// A value that knows its cost and its worth.
+pub trait Remembered: Default {
+    /// The bytes it holds outside itself.
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+
+    /// Whether it shows a sign of churn, so that a flood of one-off writes must not evict it.
+    fn is_suspect(&self) -> bool {
+        false
+    }
+}
+
+impl Remembered for u64 {}
+
+struct Slot<V> {
+    value: V,
+    bytes: usize,
+    touched: Duration,
+}
+
+/// A map bounded in bytes, which forgets the least recently changed, and suspects last.
+pub struct Memory<V> {
+    /// The ordinary entries, then the suspects, each oldest first and with their total bytes.
+    tiers: [(LinkedHashMap<u64, Slot<V>>, usize); 2],
+}
+
+/// A list node, a table slot and the allocator's own words.
+const OVERHEAD: usize = 64;
+/// After this long, a suspect gives way to new entries.
+const STALE: Duration = Duration::from_hours(24);
+
+impl<V> Default for Memory<V> {
+    fn default() -> Self {
+        Self {
+            tiers: Default::default(),
+        }
+    }
+}
+
+impl<V: Remembered> Memory<V> {
+    pub fn get(&self, key: u64) -> Option<&V> {
+        self.tiers
+            .iter()
+            .find_map(|(tier, _)| tier.get(&key))
+            .map(|slot| &slot.value)
+    }
+
+    pub fn suspects(&self) -> impl Iterator<Item = &V> {
+        self.tiers[1].0.values().map(|slot| &slot.value)
+    }
+
+    pub fn remove(&mut self, key: u64) -> Option<V> {
+        self.tiers.iter_mut().find_map(|(tier, bytes)| {
+            let slot = tier.remove(&key)?;
+            *bytes -= slot.bytes;
+            Some(slot.value)
+        })
+    }
+
+    /// Changes an entry, made if missing, and then evicts down to the budget.
+    pub fn change<R>(&mut self, key: u64, room: Room, change: impl FnOnce(&mut V) -> R) -> R {
+        let mut value = self.remove(key).unwrap_or_default();
+        let result = change(&mut value);
+        let (tier, total) = &mut self.tiers[usize::from(value.is_suspect())];
+        let bytes = OVERHEAD + size_of::<Slot<V>>() + value.heap_bytes();
+        *total += bytes;
+        tier.insert(
+            key,
+            Slot {
+                value,
+                bytes,
+                touched: room.now,
+            },
+        );
+        self.evict(room);
+        result
+    }
+
+    /// Like [`Self::change`], but only if the entry exists.
+    pub fn amend<R>(
+        &mut self,
+        key: u64,
+        room: Room,
+        change: impl FnOnce(&mut V) -> R,
+    ) -> Option<R> {
+        self.get(key)?;
+        Some(self.change(key, room, change))
+    }
+
+    fn evict(&mut self, room: Room) {
+        while self.tiers[0].1 + self.tiers[1].1 > room.bytes {
+            // A quarter is kept for ordinary entries, or no new loop could ever become a suspect.
+            let crowded = self.tiers[0].1 <= room.bytes / 4;
+            let suspect_goes = self.tiers[1]
+                .0
+                .front()
+                .is_some_and(|(_, slot)| crowded || room.now > slot.touched + STALE);
+            let (tier, total) = &mut self.tiers[usize::from(suspect_goes)];
+            let Some((_, slot)) = tier.pop_front() else {
+                break;
+            };
+            *total -= slot.bytes;
+        }
+    }
+}
+
+/// The budget of one [`Memory`], and the time.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub bytes: usize,
+    pub now: Duration,
+}
+
+/// The shares of the configured memory, in 32nds.
+pub mod share {
+    pub const LIVES: usize = 10;
+    pub const FINDINGS: usize = 8;
+    pub const FIELDS: usize = 5;
+    pub const HABITS: usize = 4;
+    pub const TOTALS: usize = 2;
+    /// For each of the small memories, which are seldom in use together.
+    pub const MINOR: usize = 1;
+}
+
+/// The `MOST` most recently used entries, in a short list.
+pub struct Roster<V, const MOST: usize>(Vec<(u64, V)>);
+
+impl<V, const MOST: usize> Default for Roster<V, MOST> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<V: Default, const MOST: usize> Roster<V, MOST> {
+    pub fn get(&self, key: u64) -> Option<&V> {
+        self.0
+            .iter()
+            .find(|(listed, _)| *listed == key)
+            .map(|(_, value)| value)
+    }
+
+    pub fn remove(&mut self, key: u64) -> Option<V> {
+        let place = self.0.iter().position(|(listed, _)| *listed == key)?;
+        Some(self.0.remove(place).1)
+    }
+
+    pub fn entry(&mut self, key: u64) -> &mut V {
+        let value = self.remove(key).unwrap_or_default();
+        if self.0.len() == MOST {
+            self.0.remove(0);
+        }
+        self.0.reserve_exact(1);
+        &mut self.0.push_mut((key, value)).1
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.0.iter().map(|(_, value)| value)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u64, &mut V)> {
+        self.0.iter_mut().map(|(key, value)| (*key, value))
+    }
+
+    pub fn heap_bytes(&self, of_value: impl Fn(&V) -> usize) -> usize {
+        self.0.capacity() * size_of::<(u64, V)>() + self.values().map(of_value).sum::<usize>()
+    }
+}
+
+/// A set of digests in a fixed megabyte. It may forget, and all but never invents.
+pub struct Seen(Box<[u32]>);
+
+impl Default for Seen {
+    fn default() -> Self {
+        Self(vec![0; 1 << 18].into())
+    }
+}
+
+impl Seen {
+    /// Adds the digest, and says whether it is new.
+    pub fn insert(&mut self, digest: u64) -> bool {
+        let (slot, mark) = Self::split(digest);
+        std::mem::replace(&mut self.0[slot], mark) != mark
+    }
+
+    pub fn contains(&self, digest: u64) -> bool {
+        let (slot, mark) = Self::split(digest);
+        self.0[slot] == mark
+    }
+
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "the digest is cut into two parts"
+    )]
+    fn split(digest: u64) -> (usize, u32) {
+        ((digest >> (64 - 18)) as usize, digest as u32 | 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Default)]
+    struct Entry(usize, bool);
+
+    impl Remembered for Entry {
+        fn heap_bytes(&self) -> usize {
+            self.0
+        }
+
+        fn is_suspect(&self) -> bool {
+            self.1
+        }
+    }
+
+    #[test]
+    fn stays_in_budget_and_a_flood_spares_suspects() {
+        let room = Room {
+            bytes: 10_000,
+            now: Duration::ZERO,
+        };
+        let mut memory = Memory::<Entry>::default();
+        memory.change(0, room, |entry| *entry = Entry(500, true));
+        for key in 1..1000 {
+            memory.change(key, room, |entry| {
+                entry.0 = if key == 500 { 1 << 20 } else { 500 }
+            });
+            assert!(memory.tiers[0].1 + memory.tiers[1].1 <= room.bytes);
+        }
+        assert!(memory.get(0).is_some() && memory.get(999).is_some() && memory.get(900).is_none());
+    }
+}

@@ -1,0 +1,286 @@
+//! One write with its circumstances worked out: who, what, in which mode, and what spares it.
+
+use std::borrow::Cow;
+
+use super::memory::Room;
+use super::namespaces::Namespaces;
+use super::{Now, ObjectRef, Operation, Target, Writer, actors};
+use crate::compare::{Digester, Json, Kind, Meta, managers, too_deep};
+use crate::policy::{Config, MODE_KEY, Mode, Subject, qualified};
+use crate::report::{Finding, FindingKind};
+
+/// An object with its metadata read.
+#[derive(Clone)]
+pub struct Object<'a> {
+    pub json: Json<'a>,
+    pub meta: Meta<'a>,
+}
+
+/// The objects of a write.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it lives on the stack for one call"
+)]
+pub enum Objects<'a> {
+    Created(Object<'a>),
+    /// The stored one, then the new one.
+    Updated(Object<'a>, Object<'a>),
+    Deleted(Object<'a>),
+}
+
+impl<'a> Objects<'a> {
+    /// `None` if one is no Kubernetes object, or is nested too deeply.
+    pub fn read(operation: &Operation<'a>) -> Option<Self> {
+        let read = |json: &Json<'a>| {
+            Some(Object {
+                meta: Meta::of(json).filter(|_| !too_deep(json.text()))?,
+                json: json.clone(),
+            })
+        };
+        Some(match operation {
+            Operation::Create { new } => Self::Created(read(new)?),
+            Operation::Delete { old } => Self::Deleted(read(old)?),
+            Operation::Update { old, new } => {
+                let old = read(old)?;
+                let new = if old.json.text() == new.text() {
+                    old.clone()
+                } else {
+                    read(new)?
+                };
+                Self::Updated(old, new)
+            }
+        })
+    }
+
+    fn first(&self) -> &Object<'a> {
+        let (Self::Created(first) | Self::Updated(first, _) | Self::Deleted(first)) = self;
+        first
+    }
+}
+
+pub struct Scene<'a> {
+    pub config: &'a Config,
+    pub digester: &'a Digester,
+    pub now: Now,
+    pub writer: Writer<'a>,
+    pub controller: &'a str,
+    pub controller_id: u64,
+    pub kind: Kind,
+    pub resource: Cow<'a, str>,
+    pub subresource: &'a str,
+    pub namespace: &'a str,
+    pub namespace_id: u64,
+    pub name: &'a str,
+    /// A digest of the resource, the namespace and the name. It leaves out the API version.
+    pub object_id: u64,
+    pub mode: Mode,
+    /// The stored object, or else the one being created. Unknown in some audit logs.
+    pub object: Option<&'a Object<'a>>,
+    pub namespace_is_ending: bool,
+}
+
+/// The API's own names are far shorter. This bounds what a forged review can make us remember.
+const LONGEST_NAME: usize = 1024;
+
+/// The engine's side of a scene.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub config: &'a Config,
+    pub digester: &'a Digester,
+    pub now: Now,
+    /// The strongest mode that this source of writes allows.
+    pub ceiling: Mode,
+}
+
+impl Setting<'_> {
+    pub fn room(&self, share: usize) -> Room {
+        room(self.config, self.now, share)
+    }
+}
+
+fn room(config: &Config, now: Now, share: usize) -> Room {
+    Room {
+        bytes: (usize::from(config.memory_mib.get()) << 20) / 32 * share,
+        now: now.steady,
+    }
+}
+
+/// The key of an object in every memory.
+pub fn object_id(
+    digester: &Digester,
+    namespaces: &Namespaces,
+    resource: &str,
+    namespace: &str,
+    name: &str,
+) -> u64 {
+    digester.keyed((
+        resource,
+        namespace,
+        namespaces.epoch(digester.fast(namespace)),
+        name,
+    ))
+}
+
+impl<'a> Scene<'a> {
+    /// `None` if a name is past the limit.
+    pub fn new(
+        Setting {
+            config,
+            digester,
+            now,
+            ceiling,
+        }: Setting<'a>,
+        namespaces: &Namespaces,
+        (writer, target): (Writer<'a>, Target<'a>),
+        objects: Option<&'a Objects<'a>>,
+    ) -> Option<Self> {
+        let object = objects.map(Objects::first);
+        let name = object
+            .map(|object| object.meta.name)
+            .filter(|name| !name.is_empty())
+            .unwrap_or(target.name);
+        let names = [
+            writer.user,
+            target.group,
+            target.resource,
+            target.subresource,
+            target.namespace,
+            name,
+        ];
+        if names.iter().any(|name| name.len() > LONGEST_NAME) {
+            return None;
+        }
+        let kind = Kind::of(target.group, target.resource);
+        // A namespace is cluster-scoped, but follows its own label.
+        let (namespace, governing) = if kind == Kind::Namespace {
+            ("", name)
+        } else {
+            (target.namespace, target.namespace)
+        };
+        let (controller, resource) = (
+            writer.controller(),
+            qualified(target.group, target.resource),
+        );
+        let known = namespaces.get(governing);
+        let subject = Subject {
+            controller,
+            resource: &resource,
+            namespace: governing,
+            name,
+        };
+        let mode = config.mode_for(subject, known.and_then(|known| known.mode));
+        let mut scene = Self {
+            config,
+            digester,
+            now,
+            writer,
+            controller,
+            controller_id: digester.keyed(controller),
+            kind,
+            subresource: target.subresource,
+            namespace,
+            namespace_id: digester.fast(namespace),
+            name,
+            object_id: object_id(digester, namespaces, &resource, namespace, name),
+            resource,
+            mode: mode.min(if known.is_some() {
+                ceiling
+            } else {
+                Mode::Audit
+            }),
+            object,
+            namespace_is_ending: known.is_some_and(|known| known.terminating),
+        };
+        if let Some(object) = object {
+            scene.heed(&object.meta);
+        }
+        if let Some(Objects::Updated(_, new)) = objects {
+            scene.heed(&new.meta);
+        }
+        Some(scene)
+    }
+
+    /// Applies an object's own mode annotation, which can only weaken.
+    fn heed(&mut self, meta: &Meta<'_>) {
+        if let Some(asked) = meta.annotation(MODE_KEY) {
+            // Whatever a misspelt value meant, it was not to enforce.
+            self.mode = self.mode.min(asked.parse().unwrap_or(Mode::Audit));
+        }
+    }
+
+    pub fn meta(&self) -> Option<&'a Meta<'a>> {
+        self.object.map(|object| &object.meta)
+    }
+
+    /// A digest of the object's uid.
+    pub fn uid(&self) -> u64 {
+        self.digester.fast(self.meta().map_or("", |meta| meta.uid))
+    }
+
+    pub fn room(&self, share: usize) -> Room {
+        room(self.config, self.now, share)
+    }
+
+    /// Hooks and the `helm` command repeat themselves by design: they are counted, and no more.
+    pub fn is_quiet(&self) -> bool {
+        let is_hook = |meta: &Meta<'_>| {
+            meta.annotations
+                .iter()
+                .flat_map(Json::members)
+                .any(|(key, _)| actors::HOOKS.contains(&&*key))
+        };
+        self.writer
+            .field_manager
+            .or(self.writer.user_agent)
+            .is_some_and(actors::is_helm)
+            || self.meta().is_some_and(is_hook)
+    }
+
+    pub fn is_managed_by_helm(&self) -> bool {
+        self.meta()
+            .is_some_and(|meta| managers(meta).any(actors::is_helm))
+    }
+
+    /// Whether this write may be absorbed, or rejected.
+    pub fn may_act(&self) -> bool {
+        let is_ending =
+            self.namespace_is_ending || self.meta().is_some_and(|meta| meta.terminating);
+        self.mode.acts() && !is_ending && !actors::is_janitor(self.controller) && !self.is_quiet()
+    }
+
+    /// A rejection would strand a Helm release, and a DELETE does not say who sends it.
+    pub fn may_reject(&self) -> bool {
+        self.may_act() && !self.is_managed_by_helm()
+    }
+
+    /// The start of a finding about this write.
+    pub fn finding(&self, kind: FindingKind) -> Finding {
+        let clipped = |text: &str| text[..text.floor_char_boundary(256)].to_owned();
+        Finding {
+            kind,
+            controller: self.controller.to_owned(),
+            field_manager: self.writer.field_manager.map(clipped),
+            user_agent: self.writer.user_agent.map(clipped),
+            resource: self.resource.to_string(),
+            subresource: Some(self.subresource.to_owned())
+                .filter(|subresource| !subresource.is_empty()),
+            namespace: self.namespace.to_owned(),
+            ..Finding::default()
+        }
+    }
+
+    pub fn object_ref(&self) -> ObjectRef {
+        let word = |key| {
+            self.object
+                .map_or("", |object| object.json.word(key))
+                .to_owned()
+        };
+        ObjectRef {
+            api_version: word("apiVersion"),
+            kind: word("kind"),
+            namespace: self.namespace.to_owned(),
+            name: self.name.to_owned(),
+            uid: self.meta().map_or("", |meta| meta.uid).to_owned(),
+        }
+    }
+}
