@@ -63,6 +63,16 @@ impl Known {
                 .based_on
                 .is_none_or(|base| Some(base) == self.version)
             && !skips
+            && !self.is_restored_by(record)
+    }
+
+    /// A write that was stored changed something. If it left this very state, it undid a missing one.
+    fn is_restored_by(&self, record: &Record) -> bool {
+        let (Some(old), Some(new)) = (&self.object, &record.object) else {
+            return false;
+        };
+        old.version != new.version
+            && around_version(old).is_some_and(|parts| Some(parts) == around_version(new))
     }
 
     /// The `Scale` that the object had, made from the one that it has `now`.
@@ -79,6 +89,14 @@ impl Known {
         let json = self.object.as_ref().map_or(0, |it| it.json.capacity());
         2 * size_of::<Self>() + self.uid.len() + json
     }
+}
+
+/// The text before and after the resourceVersion.
+fn around_version(object: &Object) -> Option<(&[u8], &[u8])> {
+    let member = format!(r#""resourceVersion":"{}""#, object.version?);
+    let text = object.json.as_bytes();
+    let at = memchr::memmem::find(text, member.as_bytes())?;
+    Some((&text[..at], &text[at + member.len()..]))
 }
 
 fn replicas(object: &Object) -> Option<u64> {

@@ -23,7 +23,7 @@ fn with_bodies_it_names_writer_opponent_and_field() {
         fight["fields"],
         json!(["data.password", "metadata.annotations.hint"])
     );
-    ran.has_note("judged 84 writes at RequestResponse level.");
+    ran.has_note("judged 83 writes at RequestResponse level.");
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn without_bodies_loops_are_unproven_and_failures_are_certain() {
         "recreate x4 operator ignition-server unproven",
     ];
     assert_eq!(ran.findings(), expected);
-    ran.has_note("judged 84 writes at Metadata level.");
+    ran.has_note("judged 83 writes at Metadata level.");
     ran.has_note("contents are not logged");
 }
 
