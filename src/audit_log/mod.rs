@@ -15,7 +15,6 @@ mod order;
 mod period;
 mod read;
 mod record;
-mod references_in;
 mod replay;
 mod services;
 mod sort;

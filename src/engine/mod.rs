@@ -27,6 +27,7 @@ mod lives;
 mod memory;
 mod messages;
 mod namespaces;
+mod references_in;
 mod scene;
 mod severity;
 mod tally;

@@ -1,7 +1,7 @@
 //! Finds the Services that an APIService, a webhook configuration or a CRD calls.
 
+use super::{ObjectRef, Reference};
 use crate::compare::Json;
-use crate::engine::{ObjectRef, Reference};
 
 /// A resource that can point to a Service.
 struct Holder {
