@@ -1,10 +1,12 @@
 //! `top` and `report`: read the cluster's ChurnReports and show them.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
+use tokio::time::timeout;
 
 use super::filter::Filter;
 use super::output::{OutputArgs, terminal};
@@ -13,6 +15,7 @@ use crate::render::{Origin, View};
 
 /// Far longer than the Lease's period, so that clocks a little apart raise no alarm.
 const STALE_AFTER: SignedDuration = SignedDuration::from_secs(30);
+const NEXT_HEARTBEAT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, clap::Args)]
 pub struct TopArgs {
@@ -77,10 +80,16 @@ async fn show(
     Ok(ExitCode::SUCCESS)
 }
 
-/// A quick look, with no waiting: the reports of a guard that is gone must not read as all quiet.
+/// A quick look: the reports of a guard that is gone must not read as all quiet.
 async fn is_watching(client: &Client, filter: &Filter) -> Result<(), cluster::Error> {
     let guard = Guard::find(client).await?;
-    let heartbeat = guard.heartbeat().await?;
+    let mut heartbeat = guard.heartbeat().await?;
+    // A guard that has just become ready says so only in its next heartbeat.
+    if heartbeat.problem.is_some()
+        && let Ok(next) = timeout(NEXT_HEARTBEAT, guard.next_heartbeat()).await
+    {
+        heartbeat = next?;
+    }
     let age = Timestamp::now().duration_since(heartbeat.time);
     let problem = if heartbeat.holder.is_none() {
         Some("no replica of the guard is active".to_owned())
