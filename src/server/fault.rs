@@ -12,8 +12,8 @@ pub enum Fault {
     Shape(&'static str),
     #[error("the review is larger than 16 MiB")]
     TooLarge,
-    #[error("an object is nested too deeply")]
-    TooDeep,
+    #[error("an object is nested too deeply, has no metadata, or has too long a name")]
+    Unfit,
     #[error("too many reviews are in flight")]
     Overloaded,
     #[error("the body did not arrive in time")]
@@ -27,7 +27,7 @@ impl Fault {
     pub const CAUSES: [&str; 6] = [
         "malformed",
         "too_large",
-        "too_deep",
+        "unfit_object",
         "overloaded",
         "timeout",
         "internal_error",
@@ -38,7 +38,7 @@ impl Fault {
         match self {
             Self::Syntax | Self::Truncated | Self::Shape(_) => "malformed",
             Self::TooLarge => "too_large",
-            Self::TooDeep => "too_deep",
+            Self::Unfit => "unfit_object",
             Self::Overloaded => "overloaded",
             Self::Timeout => "timeout",
             Self::Internal => "internal_error",
@@ -48,7 +48,7 @@ impl Fault {
     /// The answer when there is no uid to allow.
     pub fn status(self) -> StatusCode {
         match self {
-            Self::Syntax | Self::Truncated | Self::Shape(_) | Self::TooDeep => {
+            Self::Syntax | Self::Truncated | Self::Shape(_) | Self::Unfit => {
                 StatusCode::BAD_REQUEST
             }
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,

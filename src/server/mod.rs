@@ -11,7 +11,6 @@ mod cursor;
 mod fault;
 mod metrics;
 mod monitor;
-mod nesting;
 pub mod port;
 mod review;
 mod series;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use sonic_rs::JsonValueTrait;
 
-use super::{Fault, cursor::Cursor, nesting};
+use super::{Fault, cursor::Cursor};
 use crate::{
     compare::Json,
     engine::{Operation, Target, Write, Writer},
@@ -134,10 +134,7 @@ fn object<'a>(cursor: &mut Cursor<'a>, twin: Option<&Json<'a>>) -> Result<Option
     {
         return Ok(Some(twin.clone()));
     }
-    match Json::new(cursor.value()?) {
-        Some(json) if nesting::too_deep(json.text()) => Err(Fault::TooDeep),
-        json => Ok(json.filter(Json::is_object)),
-    }
+    Ok(Json::new(cursor.value()?).filter(Json::is_object))
 }
 
 #[cfg(test)]

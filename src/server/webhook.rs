@@ -106,20 +106,21 @@ impl Webhook {
         if (write.target.group, write.target.resource) == ("churnguard.dev", "churnreports") {
             return Ok(self.own_write(&write));
         }
-        let answer = match stage {
-            Stage::Mutate => self.engine.mutate(&write, clock::now()).map(Answer::from),
-            Stage::Validate => self
-                .engine
-                .decide(&write, clock::now())
-                .map(|mut decision| {
-                    self.count(review, &decision);
-                    for notice in decision.notices.drain(..) {
-                        self.metrics.pass_on(notice, &self.notices);
-                    }
-                    Answer::from(decision)
-                }),
+        if stage == Stage::Mutate {
+            let patch = self.engine.mutate(&write, clock::now());
+            return Ok(patch.map(Answer::from).unwrap_or_default());
+        }
+        let Some(mut decision) = self.engine.decide(&write, clock::now()) else {
+            return Ok(Answer::default());
         };
-        Ok(answer.unwrap_or_default())
+        if decision.verdict == Verdict::Unexamined {
+            return Err(Fault::Unfit);
+        }
+        self.count(review, &decision);
+        for notice in decision.notices.drain(..) {
+            self.metrics.pass_on(notice, &self.notices);
+        }
+        Ok(decision.into())
     }
 
     /// A dry-run CREATE of a report is the probe. The guard does not judge its real reports.
