@@ -60,7 +60,6 @@ async fn with_a_uid_it_is_allowed_even_in_strict_mode() {
         ),
         ("deep lists", deep("[", "]").into()),
         ("deep objects", deep("{\"a\":", "}").into()),
-        ("depth behind brackets in text", deep("[\"]\",", "]").into()),
         ("oversized", oversized().into_bytes()),
     ];
     // One connection throughout: no fault may cost the API server its keep-alive.
@@ -84,6 +83,19 @@ async fn with_a_uid_it_is_allowed_even_in_strict_mode() {
     );
     assert!(!server.process.log().contains(MARK));
     assert!(!server.metrics().await.0.contains(MARK));
+}
+
+/// Brackets in strings hide depth from the quick check, which leaves the comparison to cope.
+#[tokio::test]
+async fn a_change_at_the_bottom_of_hidden_depth_is_allowed() {
+    let server = Server::start(&["--mode=strict"]).await;
+    let (open, close) = (r#"["]","#.repeat(20_000), "]".repeat(20_000));
+    let object = format!(r#"{{"metadata":{{"name":"a"}},"spec":{open}777{close}}}"#);
+    let review = with_object(&object).replacen("777", "778", 1);
+    assert_eq!(
+        server.connect().validate(review).response()["allowed"],
+        true
+    );
 }
 
 #[tokio::test]

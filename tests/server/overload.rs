@@ -4,14 +4,13 @@ use std::{io::Read, net::TcpStream};
 
 use crate::{
     harness::{PATIENCE, eventually},
-    support::{Client, Kind, Server, Traffic, sample},
+    support::{Client, Server, padded_no_op, sample},
 };
 
 #[tokio::test]
 async fn large_reviews_past_the_budget_are_shed_by_allowing() {
     let server = Server::start(&[]).await;
-    let padding = format!(r#""padding": "{}", "replicas""#, "x".repeat(1_500_000));
-    let body = sample("no-op-update").replace(r#""replicas""#, &padding);
+    let body = padded_no_op(3_000_000);
     let (most, rest) = body.split_at(body.len() - 1);
     // Holding back each last byte keeps them all in flight at once.
     let mut clients: Vec<_> = (0..24).map(|_| server.connect()).collect();
@@ -21,9 +20,7 @@ async fn large_reviews_past_the_budget_are_shed_by_allowing() {
             scope.spawn(move || client.send(head).and_then(|()| client.send(most)).unwrap());
         }
     });
-    let ordinary = server
-        .connect()
-        .validate(Traffic::new(17_000).review(Kind::NoOp, 0));
+    let ordinary = server.connect().validate(padded_no_op(17_000));
     assert_eq!(ordinary.response()["auditAnnotations"]["verdict"], "no_op");
     for client in &mut clients {
         // One that has timed out on a slow machine is already answered and closed.

@@ -7,7 +7,7 @@ use http_body_util::{BodyExt, Full};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::{Value, json};
 
-use crate::support::{Fill, Kind, Server, Template, Traffic, review, sample};
+use crate::support::{Fill, Server, Template, padded_no_op, review, sample};
 
 const OPERATOR: &str = "system:serviceaccount:shop:web-operator";
 
@@ -121,9 +121,8 @@ async fn http2_is_served() {
     let (sender, connection) = handshake.await.unwrap();
     tokio::spawn(connection);
 
-    let traffic = Traffic::new(300_000);
-    let calls = (0..8).map(|n| {
-        let body = Full::new(bytes::Bytes::from(traffic.review(Kind::NoOp, n)));
+    let calls = (0..8).map(|_| {
+        let body = Full::new(bytes::Bytes::from(padded_no_op(300_000)));
         let request = hyper::Request::post(format!("https://{address}/validate")).body(body);
         let mut sender = sender.clone();
         async move {

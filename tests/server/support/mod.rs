@@ -22,3 +22,9 @@ pub fn sample(name: &str) -> String {
     );
     std::fs::read_to_string(path).unwrap()
 }
+
+/// The sample no-op, grown to about `size` bytes.
+pub fn padded_no_op(size: usize) -> String {
+    let padded = format!(r#""padding": "{}", "replicas""#, "x".repeat(size / 2));
+    sample("no-op-update").replace(r#""replicas""#, &padded)
+}
