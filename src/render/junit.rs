@@ -1,15 +1,27 @@
 //! The report for a CI system: one failed test for each problem.
+//!
+//! maud's markup is also XML as long as no element is void and all text is printable.
+
+use std::fmt;
 
 use foldhash::HashMap;
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use maud::{PreEscaped, html};
 
 use super::card::{self, Card};
 use super::prose::printable;
 use super::{Terminal, View, text};
 
-pub fn render(view: &View<'_>) -> anyhow::Result<String> {
-    let mut suite = TestSuite::new("churnguard");
+struct Failure {
+    class: String,
+    name: String,
+    kind: &'static str,
+    message: String,
+    details: String,
+}
+
+fn failures(view: &View<'_>) -> Result<Vec<Failure>, fmt::Error> {
     let mut seen = HashMap::<_, u32>::default();
+    let mut failures = Vec::new();
     for problem in &view.problems {
         let card = Card::of(problem);
         let class = printable(&problem.controller()).into_owned();
@@ -20,35 +32,47 @@ pub fn render(view: &View<'_>) -> anyhow::Result<String> {
         if *nth > 1 {
             name = format!("{name} ({nth})");
         }
-
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-        status.set_type(problem.worst.kind.as_str());
-        status.set_message(format!("{}: {}", problem.status(), card.title));
-        let mut details = String::new();
+        let message = format!("{}: {}", problem.status(), card.title);
+        let mut details = String::from("\n");
         text::facts(&mut details, card, Terminal::default())?;
-        status.set_description(details);
-        suite.add_test_case(test(&class, &name, status));
+        failures.push(Failure {
+            class,
+            name,
+            kind: problem.worst.kind.as_str(),
+            message,
+            details,
+        });
     }
-
-    if let Some(reason) = view.blind {
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_message(printable(reason).as_ref());
-        suite.add_test_case(test("churnguard", "the guard saw every write", status));
-    } else if view.problems.is_empty() {
-        // Some CI systems fail a file that has no tests.
-        suite.add_test_case(test("churnguard", "no churn", TestCaseStatus::success()));
-    }
-
-    let mut lines = vec![view.summary(), view.dateline()];
-    lines.extend(view.notes().map(|note| printable(note).into_owned()));
-    suite.set_system_out(lines.join("\n"));
-    let mut report = Report::new("churnguard");
-    report.add_test_suite(suite);
-    Ok(report.to_string()?)
+    Ok(failures)
 }
 
-fn test(class: &str, name: &str, status: TestCaseStatus) -> TestCase {
-    let mut test = TestCase::new(name, status);
-    test.set_classname(class);
-    test
+pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
+    let failures = failures(view)?;
+    let errors = usize::from(view.blind.is_some());
+    // Some CI systems fail a file that has no tests, so a quiet run has one that passes.
+    let tests = (failures.len() + errors).max(1);
+    let document = html! {
+        (PreEscaped(r#"<?xml version="1.0" encoding="UTF-8"?>"#)) "\n"
+        testsuites name="churnguard" tests=(tests) failures=(failures.len()) errors=(errors) { "\n"
+            testsuite name="churnguard" tests=(tests) failures=(failures.len()) errors=(errors) { "\n"
+                @for test in &failures {
+                    testcase name=(test.name) classname=(test.class) { "\n"
+                        failure message=(test.message) type=(test.kind) { (test.details) }
+                    } "\n"
+                }
+                @if let Some(reason) = view.blind {
+                    testcase name="the guard saw every write" classname="churnguard" {
+                        error message=(printable(reason)) {}
+                    } "\n"
+                } @else if failures.is_empty() {
+                    testcase name="no churn" classname="churnguard" {} "\n"
+                }
+                system-out {
+                    (view.summary()) "\n" (view.dateline())
+                    @for note in view.notes() { "\n" (printable(note)) }
+                } "\n"
+            } "\n"
+        } "\n"
+    };
+    Ok(document.into_string())
 }

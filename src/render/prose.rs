@@ -16,7 +16,11 @@ pub fn is_unprintable(c: char) -> bool {
 
 /// Spells out each unprintable character, as in `\u{1b}`, so that the reader sees it was there.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) {
+    // Nearly all text is plain ASCII, which a loop with no early exit checks many bytes at a time.
+    let plain = text
+        .bytes()
+        .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if plain || !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len());
