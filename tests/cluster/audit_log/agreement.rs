@@ -76,10 +76,7 @@ async fn recreations_of_every_shape() {
 #[tokio::test]
 async fn no_ops_and_cosmetic_writes_in_every_style() {
     let (namespace, operator) = start("scan-no-op").await;
-    let console = with(
-        &objects::deployment("console"),
-        json!({"spec": {"paused": true}}),
-    );
+    let console = objects::deployment("console");
     operator.create(&console).await.unwrap();
     settled(&operator, &console).await;
     let (settings, cart) = (config_map("settings", "same"), objects::widget("cart"));
@@ -118,7 +115,7 @@ async fn fights_over_an_image_and_through_scale() {
     let app = |image| with_container(&objects::deployment_config("app"), json!({"image": image}));
     let web = with(
         &objects::deployment("web"),
-        json!({"spec": {"replicas": 0}}),
+        json!({"spec": {"replicas": 1}}),
     );
     operator.create(&web).await.unwrap();
     operator.apply(&app("example.test/app:1")).await.unwrap();
@@ -129,7 +126,7 @@ async fn fights_over_an_image_and_through_scale() {
         operator.apply(&app("example.test/app:1")).await.unwrap();
         settled(&operator, &web).await;
         rival
-            .patch(&web, "scale", json!({"spec": {"replicas": 1}}))
+            .patch(&web, "scale", json!({"spec": {"replicas": 2}}))
             .await
             .unwrap();
         settled(&operator, &web).await;
@@ -148,7 +145,7 @@ async fn a_runaway_owner() {
         &objects::owned_by(&config_map("any", "same"), &owner),
         child,
     );
-    for _ in 0..30 {
+    for _ in 0..=30 {
         operator.create(&child).await.unwrap();
     }
     agree(&namespace, &[&operator], &["runaway x30 operator backup"]).await;
