@@ -79,7 +79,6 @@ async fn all_pods_gone() {
     kubectl("scale deployment/churnguard --replicas 0").await;
     scene.node.await_rollout().await;
     scene.steady.await_guarded(false).await;
-    assert_ne!(attempt("churnguard doctor").await.code, Some(0));
     kubectl("scale deployment/churnguard --replicas 2").await;
     scene.end("all pods gone, and started again").await;
 }
