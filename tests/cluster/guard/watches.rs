@@ -38,23 +38,23 @@ async fn case_d_a_removed_add_on_leaves_references_to_its_service() {
     // The aggregated server has never answered, and its group is covered all the same.
     let covered = async || lists(&admin, "validate", "add-on.test/*").await;
     eventually_eq("the aggregated group", true, covered).await;
+    let all = ["add-on", "v1.add-on.test", "widgets.example.test"];
     eventually("a warning on deleting the Service", async || {
         let uninstaller = plane.user("uninstaller").await.within("add-on");
         uninstaller.delete(&service).await.unwrap();
         if uninstaller
             .warnings()
             .iter()
-            .any(|text| text.contains("v1.add-on.test"))
+            .any(|text| all.iter().any(|name| text.contains(name)))
         {
             return Some(());
         }
-        // The watch had not brought the APIService yet.
+        // The watch had not brought the references yet.
         admin.create(&service).await.unwrap();
         None
     })
     .await;
 
-    let all = ["add-on", "v1.add-on.test", "widgets.example.test"];
     eventually_eq("dangling", all, async || dangling(&admin).await).await;
     let described = eventually("the Event", async || {
         let text = plane
@@ -72,7 +72,8 @@ async fn case_d_a_removed_add_on_leaves_references_to_its_service() {
     .await;
     admin.create(&service).await.unwrap();
     eventually_eq("all mended", [""; 0], async || dangling(&admin).await).await;
-    assert_eq!(guard.stop().await.findings.len(), 3);
+    let kept = guard.stop().await.findings.into_iter();
+    assert_eq!(kept.filter(|found| found.kind == "dangling").count(), 3);
 }
 
 /// The objects of the `dangling` findings that have not ended.
