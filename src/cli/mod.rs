@@ -8,6 +8,7 @@ mod scan;
 mod scope;
 pub mod serve;
 mod show;
+mod window;
 
 use std::ffi::OsStr;
 use std::io::{self, Write as _};

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use super::COULD_NOT_TELL;
 use super::filter::Filter;
+use super::window::Window;
 use crate::render::{Format, Origin, Terminal, View};
 use crate::report::Report;
 
@@ -65,6 +66,9 @@ pub struct ExitReportArgs {
 
     #[command(flatten)]
     filter: Filter,
+
+    #[arg(skip = Timestamp::now())]
+    started: Timestamp,
 }
 
 impl ExitReportArgs {
@@ -79,6 +83,15 @@ impl ExitReportArgs {
         reason = "the caller is done with both"
     )]
     pub fn finish(&self, mut report: Report, blind: Option<String>) -> Result<ExitCode> {
+        if self.check {
+            // The guard carries on from the reports that an earlier run left in the cluster.
+            let run = Window {
+                before: Report::default(),
+                start: self.started,
+                end: Timestamp::MAX,
+            };
+            report = run.cut(report);
+        }
         let origin = Origin {
             source: "one run of the guard".to_owned(),
             now: Timestamp::now(),

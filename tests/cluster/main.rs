@@ -13,4 +13,5 @@ mod harness;
 
 mod audit_log;
 mod cases;
+mod commands;
 mod guard;

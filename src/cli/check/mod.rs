@@ -2,7 +2,6 @@
 
 mod command;
 mod progress;
-mod window;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -15,12 +14,12 @@ use kube::Client;
 use tokio::time::{Instant, sleep_until};
 
 use super::output::{OutputArgs, exit_code, terminal, write_file};
+use super::window::Window;
 use super::{COULD_NOT_TELL, scope};
 use crate::cluster::{self, Guard, Observation, Target};
 use crate::render::{Format, Origin, View, counted};
 use crate::report::Report;
 use progress::Progress;
-use window::Window;
 
 const DEFAULT_DURATION: Duration = Duration::from_mins(1);
 const LONGEST_DURATION: Duration = Duration::from_hours(24);
