@@ -12,7 +12,7 @@ mod harness;
 
 use std::time::Duration;
 
-use harness::{Controller, Namespace, faults, objects};
+use harness::{Controller, Namespace, Style, faults, objects, shared};
 
 /// Recreations in a minute, by a controller that requeues after `period_ms` and backs off on errors.
 async fn recreations(mode: &str, period_ms: u64) -> u64 {
@@ -50,6 +50,29 @@ async fn no_ops(mode: &str) -> u64 {
     operator.succeeded("PUT") + operator.rejections()
 }
 
+/// Writes stored in a minute, by a controller that moves a time in status 5 times a second.
+async fn stored_timestamps(mode: &str) -> u64 {
+    let namespace = Namespace::shared(&format!("timestamp-{mode}"), mode).await;
+    let operator = namespace.controller("operator").await;
+    operator.create(&objects::widget("kafka")).await.unwrap();
+    let controller = Controller::new(&operator)
+        .every_ms(200)
+        .run(async |operator, tick| {
+            let status = faults::ready_at(&objects::widget("kafka"), tick);
+            faults::write(&operator, Style::Put, "status", &status)
+                .await
+                .map(drop)
+        });
+    tokio::time::sleep(Duration::from_mins(1)).await;
+    controller.stop().await
+        - shared()
+            .await
+            .guard
+            .metrics()
+            .await
+            .actions(&operator.name, "absorbed")
+}
+
 async fn compare(what: &str, count: impl AsyncFn(&str) -> u64) {
     let (audit, enforce) = tokio::join!(count("audit"), count("enforce"));
     let fewer = 100.0 * (1.0 - enforce as f64 / audit as f64);
@@ -66,5 +89,9 @@ async fn main() {
             recreations(mode, 50).await
         }),
         compare("no-op requests in two minutes, at 20 a second", no_ops),
+        compare(
+            "stored timestamps in a minute, at 5 a second",
+            stored_timestamps
+        )
     );
 }

@@ -12,7 +12,10 @@ use churnguard::cluster::Heartbeat;
 use jiff::Timestamp;
 use rustix::process::Signal;
 
-use super::{Actor, Metrics, Port, Process, Report, eventually, http_get, run, scratch, tools};
+use super::{
+    Actor, Metrics, Port, Process, Report, eventually, http_get, objects, run, scratch, step_aside,
+    tools,
+};
 
 pub struct GuardBuilder {
     kubeconfig: PathBuf,
@@ -141,6 +144,7 @@ impl Guard {
 
     /// As [`Self::report`], once the guard's Lease says that the reports hold every write up to now.
     pub async fn current_report(&self) -> Report {
+        step_aside();
         let now = Timestamp::now();
         let client = Actor::connect(&self.kubeconfig, "admin").await.client();
         eventually("the reports to catch up", async || {
@@ -161,6 +165,26 @@ impl Guard {
             self.log()
         );
         Report::parse(&fs::read_to_string(self.dir.join("report.json")).unwrap())
+    }
+
+    /// Raises its webhooks' timeout from 1 s to 30, an edit that the guard leaves alone. On a busy machine
+    /// the API server would otherwise now and then go ahead without the answer, and exact counts would be off.
+    pub async fn extend_timeouts(&self) {
+        let admin = Actor::connect(&self.kubeconfig, "admin").await;
+        for kind in [
+            "ValidatingWebhookConfiguration",
+            "MutatingWebhookConfiguration",
+        ] {
+            let named = objects::named("admissionregistration.k8s.io/v1", kind, "churnguard");
+            eventually("the timeouts to be edited", async || {
+                let mut stored = admin.get(&named).await.unwrap();
+                for webhook in stored["webhooks"].as_array_mut().unwrap() {
+                    webhook["timeoutSeconds"] = 30.into();
+                }
+                admin.replace(&stored).await.ok()
+            })
+            .await;
+        }
     }
 
     pub fn kill(&self) {

@@ -27,6 +27,7 @@ mod plane;
 mod process;
 mod report;
 pub mod tools;
+mod turns;
 mod wait;
 
 pub use actor::{Actor, Failure, Outcome, Sent, Style};
@@ -38,4 +39,5 @@ pub use namespace::{Namespace, Shared, shared};
 pub use plane::{Plane, PlaneBuilder};
 pub use process::{Port, Process, Ran, run, scratch};
 pub use report::{Finding, Report};
+pub use turns::step_aside;
 pub use wait::{PATIENCE, eventually, eventually_eq, eventually_within};

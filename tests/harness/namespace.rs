@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{Actor, Failure, Guard, Plane, Ran, eventually, objects};
+use super::{Actor, Failure, Guard, Plane, Ran, eventually, objects, turns::take_turn};
 
 /// One control plane with kube-controller-manager, the custom kinds and a `RequestResponse` audit log,
 /// and one guard with the default thresholds. Tests must not stop, reconfigure or break either.
@@ -38,6 +38,7 @@ pub async fn shared() -> &'static Shared {
             .await;
         plane.install_custom_kinds().await;
         let guard = plane.guard().config(RULES).start().await;
+        guard.extend_timeouts().await;
         Shared { plane, guard }
     };
     SHARED.get_or_init(|| Box::pin(start())).await
@@ -53,7 +54,9 @@ pub struct Namespace<'a> {
 impl Namespace<'static> {
     /// A new namespace on the shared plane, labelled with `mode` unless that is empty.
     pub async fn shared(name: &str, mode: &str) -> Self {
-        let namespace = shared().await.plane.namespace(name, mode).await;
+        let plane = &shared().await.plane;
+        take_turn().await;
+        let namespace = plane.namespace(name, mode).await;
         if !mode.is_empty() {
             namespace.wait_for_guard().await;
         }

@@ -366,6 +366,8 @@ fn start_etcd(dir: &Path, ports: &Ports) -> Process {
 
 fn start_api_server(dir: &Path, ports: &Ports, extra: &[String]) -> Process {
     let mut command = Command::new(tools::kubernetes("kube-apiserver"));
+    // Memory is plentiful and processor time is not.
+    command.env("GOGC", "400");
     command
         .current_dir(dir)
         .arg(format!("--etcd-servers=http://{}", ports.etcd.addr()))

@@ -1,6 +1,9 @@
 //! Under `enforce` a cosmetic loop ends with no error, however it writes and whoever else touches the object.
 
-use std::collections::HashSet;
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use serde_json::{Value, json};
 
@@ -119,13 +122,14 @@ async fn a_timestamp_loop_dies(style: Style, company: Company) {
     controller.reach(12).await;
     let absorbed = async || (metrics().await.actions(&operator.name, "absorbed") > 0).then_some(());
     eventually("a write to be absorbed", absorbed).await;
-    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
     let reconciles = controller.stop().await;
     assert!(
         reconciles <= 14,
         "the loop went on for {reconciles} reconciles"
     );
 
+    let start = Instant::now();
     let mut versions =
         HashSet::from([resource_version(&operator.get(&kafka(0)).await.unwrap()).to_owned()]);
     for tick in 100..160 {
@@ -134,12 +138,12 @@ async fn a_timestamp_loop_dies(style: Style, company: Company) {
             .unwrap();
         versions.insert(resource_version(&answer).to_owned());
         // Field managers' times are in whole seconds, so the writes must span a few.
-        tokio::time::sleep(std::time::Duration::from_millis(40)).await;
+        tokio::time::sleep(Duration::from_millis(40)).await;
     }
+    let (stored, took) = (versions.len() as u64 - 1, start.elapsed());
     assert!(
-        versions.len() - 1 <= 6,
-        "{} of 60 writes were stored",
-        versions.len() - 1
+        stored <= 1 + took.as_secs() / 10,
+        "{stored} of 60 writes in {took:?} were stored, not one each 10 s"
     );
 
     let backed_up = with(

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::expect;
 use crate::harness::{
-    Actor, Controller, Namespace, Outcome, Plane, eventually_eq, faults, objects,
+    Actor, Controller, Namespace, Outcome, Plane, eventually_eq, faults, objects, step_aside,
 };
 
 const WORKLOADS: usize = 35;
@@ -14,16 +14,18 @@ fn component(index: usize) -> Value {
     objects::deployment(&format!("component-{index}"))
 }
 
-/// Rewrites each tier that is there, as careless operators do, and creates the first that is not.
+/// Creates the first tier that is not there. Like many operators, it rewrites its status before each step.
 async fn reconcile(operator: &Actor, tier: usize) -> Outcome<()> {
     let components: Vec<_> = (0..WORKLOADS).map(component).collect();
     for tier in components.chunks(tier) {
+        operator
+            .apply(&objects::config_map("status", "progressing"))
+            .await?;
         if operator.find(&tier[0]).await?.is_none() {
             return try_join_all(tier.iter().map(|component| operator.create(component)))
                 .await
                 .map(drop);
         }
-        try_join_all(tier.iter().map(|component| operator.replace(component))).await?;
     }
     Ok(())
 }
@@ -39,11 +41,11 @@ async fn assert_all_appear(namespace: &Namespace<'_>, like: &Value) {
 async fn all_pods_appear_with_the_guard_healthy() {
     let namespace = Namespace::shared("bring-up", "enforce").await;
     let operator = namespace.controller("operator").await;
-    let controller = Controller::new(&operator).every_ms(0).times(35);
-    controller
-        .run(async |operator, _| reconcile(&operator, 1).await)
-        .reach(35)
-        .await;
+    // Twelve tiers make 77 no-ops in quick succession, far more than open a breaker.
+    let controller = Controller::new(&operator).every_ms(0).times(12);
+    let controller = controller.run(async |operator, _| reconcile(&operator, 3).await);
+    step_aside();
+    controller.reach(12).await;
     assert_all_appear(&namespace, &objects::named("v1", "Pod", "any")).await;
 }
 
@@ -63,6 +65,7 @@ async fn all_pods_appear_when_each_reconcile_first_recreates_a_route() {
             faults::recreate(&operator, &objects::route("ignition-server")).await?;
             reconcile(&operator, 5).await
         });
+    step_aside();
     controller.reach(7).await;
     assert_all_appear(&namespace, &objects::named("v1", "Pod", "any")).await;
     operator.get(&route).await.unwrap();

@@ -8,6 +8,7 @@ use super::expect::{self, metrics, only_finding};
 use crate::harness::{
     Controller, Namespace, Style, faults,
     objects::{self, widget, with},
+    step_aside,
 };
 
 #[tokio::test]
@@ -54,6 +55,7 @@ async fn a_deliberate_heartbeat_is_of_low_severity_and_stays_fresh() {
     let operator = namespace.controller("operator").await;
     operator.create(&widget("noobaa")).await.unwrap();
 
+    step_aside();
     let mut last_stored = Instant::now();
     let mut absorbed = 0;
     for tick in 0..=50 {

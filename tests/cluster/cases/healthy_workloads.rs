@@ -6,6 +6,7 @@ use super::expect::{self, quiet};
 use crate::harness::{
     Actor, Controller, Namespace, Running, eventually, eventually_eq,
     objects::{self, named, with, with_container},
+    step_aside,
 };
 
 fn any_pod() -> Value {
@@ -50,7 +51,11 @@ async fn a_deployment_rolls_out_scales_to_two_hundred_and_back_and_is_rolled_bac
     for object in [
         with(&named("v1", "ResourceQuota", "pods"), quota),
         with(&named("policy/v1", "PodDisruptionBudget", "web"), budget),
-        objects::service("web"),
+        // Without this, pods that have no node get no endpoints.
+        with(
+            &objects::service("web"),
+            json!({"spec": {"publishNotReadyAddresses": true}}),
+        ),
         web.clone(),
     ] {
         person.create(&object).await.unwrap();
@@ -174,6 +179,7 @@ async fn a_cron_job_runs_every_minute() {
         .await
         .unwrap();
 
+    step_aside();
     eventually("two finished runs", async || {
         let jobs = namespace.admin.list(&job).await.unwrap();
         (jobs

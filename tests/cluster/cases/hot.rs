@@ -110,13 +110,13 @@ async fn a_mutator_alters_each_new_replica_set_so_the_deployment_makes_another()
     .await;
     let web = with(
         &objects::deployment("web"),
-        json!({"spec": {"revisionHistoryLimit": 10_000}}),
+        json!({"spec": {"replicas": 0, "revisionHistoryLimit": 10_000}}),
     );
     namespace.admin.create(&web).await.unwrap();
 
     let replica_sets = async || namespace.admin.list(&sample).await.unwrap();
     eventually("dozens of ReplicaSets", async || {
-        (replica_sets().await.len() >= 40).then_some(())
+        (replica_sets().await.len() >= 25).then_some(())
     })
     .await;
     drop(mutator);

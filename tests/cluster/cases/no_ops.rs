@@ -7,6 +7,7 @@ use super::expect::{self, metrics, only_finding, rejected};
 use crate::harness::{
     Actor, Controller, Namespace, Style, faults,
     objects::{self, config_map, resource_version, with, with_container},
+    step_aside,
 };
 
 /// Its container port has no `protocol`, so the operator takes the server's `TCP` for drift.
@@ -46,6 +47,7 @@ async fn a_defaulted_protocol_is_counted_and_the_advice_points_at_defaulting() {
 #[tokio::test]
 async fn a_slow_repeat_is_never_rejected() {
     let (namespace, operator, _) = deployed("protocol-slow", "enforce", &console()).await;
+    step_aside();
     // More no-ops than open a breaker, at just under the rate that does.
     for _ in 0..33 {
         faults::overwrite(&operator, &console()).await.unwrap();
@@ -114,6 +116,8 @@ async fn a_quantity_that_the_server_respells_is_slowed() {
     let controller = Controller::new(&operator).watching(&stored).every_ms(0);
     let controller = controller
         .run(async |operator, _| faults::overwrite(&operator, &clickhouse()).await.map(drop));
+    expect::rejections(&operator, 1).await;
+    step_aside();
     // By the twelfth rejection the tight loop waits 10 s between tries.
     expect::rejections(&operator, 12).await;
     assert_eq!(controller.stop().await, 30);
@@ -152,6 +156,7 @@ async fn a_reconcile_with_forty_no_ops_still_finishes() {
                 .map(drop)
         }
     });
+    step_aside();
     controller.reach(1).await;
     operator
         .get(&config_map("last-step", "done"))
@@ -174,6 +179,8 @@ async fn a_client_that_retries_by_itself_is_slowed_and_sees_no_error() {
             .await
             .map(drop)
     });
+    controller.reach(30).await;
+    step_aside();
     controller.reach(31).await;
 
     let metrics = metrics().await;

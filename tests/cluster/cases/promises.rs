@@ -82,7 +82,7 @@ async fn the_annotation_never_makes_a_create_fail() {
         ),
         ("at-the-limit", json!({"a": "x".repeat(LIMIT - 1)}), false),
         ("just-under", json!({"a": "x".repeat(LIMIT - 20)}), false),
-        ("escaped", json!({"a": "<".repeat(LIMIT - 1)}), false),
+        ("escaped", json!({"a": "\"".repeat(LIMIT - 1)}), false),
     ];
     for (name, annotations, marked) in shapes {
         for mut object in [config_map(name, "same"), widget(name)] {
@@ -230,4 +230,8 @@ async fn nothing_is_rejected_on_a_terminating_object_or_in_a_terminating_namespa
         .then_some(outcome)
     });
     passed.await.unwrap();
+    operator
+        .patch(&held, "", json!({"metadata": {"finalizers": null}}))
+        .await
+        .unwrap();
 }

@@ -6,6 +6,7 @@ use super::expect::{self, metrics, only_finding, recreated, rejected};
 use crate::harness::{
     Actor, Controller, Namespace, Running, eventually, faults,
     objects::{config_map, route, uid},
+    step_aside,
 };
 
 const SIBLINGS: [&str; 3] = ["konnectivity-server", "kube-apiserver", "oauth"];
@@ -93,6 +94,7 @@ async fn enforce_keeps_the_route_while_the_breaker_is_open_and_then_lets_go() {
 
     expect::rejections(&operator, 1).await;
     assert_eq!(operator.succeeded("DELETE"), 3);
+    step_aside();
     let kept = namespace.admin.get(&ignition()).await.unwrap();
     // Twelve doublings of the back-off take 10 s, well within the breaker's 30.
     eventually("twelve rejections", async || {

@@ -70,6 +70,7 @@ async fn planted_values_appear_in_no_output() {
     let plane = Plane::builder().audit("Metadata").start().await;
     plane.install_custom_kinds().await;
     let guard = plane.guard().start().await;
+    guard.extend_timeouts().await;
     let namespace = plane.namespace("planted", "strict").await;
     namespace.wait_for_guard().await;
     let (operator, rival) = (
