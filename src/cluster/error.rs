@@ -89,7 +89,8 @@ fn root_cause(error: &dyn std::error::Error) -> String {
 }
 
 /// How long any request but a watch may take. Without a limit, a dead connection would hold its task for ever.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// It outlasts the longest timeout that a webhook can be given, so that a probe always learns its fate.
+const PATIENCE: Duration = Duration::from_secs(35);
 
 /// Awaits one request, for a limited time, and names its failure after `action`.
 pub(super) async fn attempt<T>(

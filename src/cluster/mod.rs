@@ -28,7 +28,7 @@ pub use member::{Member, Settings};
 pub use probe::ProbeAnswer;
 pub use reading::{Guard, Observation};
 pub use registration::{Address, Coverage, Endpoint, new_token};
-pub use reports::{CRD_NAME, ChurnReport, list_reports};
+pub use reports::{CRD_NAME, ChurnReport, list_cached_reports, list_reports};
 
 /// The name of both webhook configurations, and of the Lease.
 pub const NAME: &str = "churnguard";

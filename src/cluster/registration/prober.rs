@@ -78,7 +78,8 @@ pub async fn run(context: &Context, signals: &Signals, reach: &watch::Sender<Rea
                 }
             }
         }
-        if first_miss.is_some_and(|first| began - first >= GIVE_UP_AFTER) && conclude(Reach::Lost) {
+        if first_miss.is_some_and(|first| first.elapsed() >= GIVE_UP_AFTER) && conclude(Reach::Lost)
+        {
             let cause = context.heartbeat().problem;
             tracing::warn!(cause, "the probe does not arrive: keeping only its rule");
         }

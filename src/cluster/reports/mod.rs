@@ -27,8 +27,17 @@ const PAGE: u32 = 20;
 
 /// All that the stored reports say, worst first. It needs no running guard.
 pub async fn list_reports(client: &Client) -> Result<Report, Error> {
+    list(client, &ListParams::default()).await
+}
+
+/// Like [`list_reports`], from the API server's cache: several times as fast, and perhaps a moment behind.
+pub async fn list_cached_reports(client: &Client) -> Result<Report, Error> {
+    list(client, &ListParams::default().match_any()).await
+}
+
+async fn list(client: &Client, params: &ListParams) -> Result<Report, Error> {
     let api = Api::<ChurnReport>::all(client.clone());
-    let listed = attempt(LIST, api.list(&ListParams::default())).await;
+    let listed = attempt(LIST, api.list(params)).await;
     Ok(combine(listed.map_err(Error::or_no_crd)?.items))
 }
 
