@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 use super::meaning::FOLLOWERS;
-use super::{Digester, Json, MAX_DEPTH, Meta};
+use super::{Digester, Json, MAX_DEPTH, Meta, Path};
 
 #[derive(Default)]
 struct Entry<'a> {
@@ -88,10 +88,21 @@ pub(super) enum Ownership {
     Changed,
 }
 
-pub(super) fn ownership(old: &Meta<'_>, new: &Meta<'_>, digester: &Digester) -> Ownership {
+/// `blanks` are the fields that go between empty and absent. Their ownership merely follows.
+pub(super) fn ownership<'p>(
+    old: &Meta<'_>,
+    new: &Meta<'_>,
+    blanks: impl Iterator<Item = &'p Path<'p>>,
+    digester: &Digester,
+) -> Ownership {
     if old.managed_fields.as_ref().map(Json::text) == new.managed_fields.as_ref().map(Json::text) {
         return Ownership::Same;
     }
+    let blanks = blanks.map(|path| path.keys().fold(0, |keys, key| digester.fast((keys, key))));
+    let claims = Claims {
+        digester,
+        blanks: blanks.collect(),
+    };
     let sum = |meta, part: &dyn Fn(&Entry<'_>) -> u64| {
         entries(meta)
             .map(|entry| part(&entry))
@@ -101,7 +112,7 @@ pub(super) fn ownership(old: &Meta<'_>, new: &Meta<'_>, digester: &Digester) -> 
     let as_written = |entry: &Entry<'_>| digester.fast((entry.who(), entry.fields_text()));
     let as_meant = |entry: &Entry<'_>| {
         entry.fields.as_ref().map_or(0, |fields| {
-            owned(fields, digester.fast(entry.who()), digester, MAX_DEPTH)
+            claims.sum(fields, digester.fast(entry.who()), 0, MAX_DEPTH)
         })
     };
     if !same(&as_written) && !same(&as_meant) {
@@ -113,28 +124,43 @@ pub(super) fn ownership(old: &Meta<'_>, new: &Meta<'_>, digester: &Digester) -> 
     }
 }
 
-/// Sums the paths in a field set, but for follower annotations, which change hands at each write.
-fn owned(fields: &Json<'_>, path: u64, digester: &Digester, levels: usize) -> u64 {
-    let follows = |key: &str| {
-        key == "."
-            || key
+/// Digests field sets without the claims that merely follow other changes.
+struct Claims<'d> {
+    digester: &'d Digester,
+    /// Digests of the keys along each path.
+    blanks: Vec<u64>,
+}
+
+impl Claims<'_> {
+    /// `place` digests the whole path so far, and `keys` only its object keys.
+    fn sum(&self, fields: &Json<'_>, place: u64, keys: u64, levels: usize) -> u64 {
+        let follows = |key: &str| {
+            key == "."
+                || key
+                    .strip_prefix("f:")
+                    .is_some_and(|key| FOLLOWERS.contains(&key))
+        };
+        let claims = fields.members().map(|(step, inner)| {
+            let keys = step
                 .strip_prefix("f:")
-                .is_some_and(|key| FOLLOWERS.contains(&key))
-    };
-    let sum = fields.members().map(|(key, inner)| {
-        let path = digester.fast((path, &key));
-        if key == "f:annotations" {
-            let annotations = inner.members().filter(|(key, _)| !follows(key));
-            annotations
-                .map(|(key, _)| digester.fast((path, key)))
-                .fold(0, u64::wrapping_add)
-        } else if levels == 0 {
-            digester.fast((path, inner.text()))
-        } else {
-            owned(&inner, path, digester, levels - 1)
-        }
-    });
-    sum.reduce(u64::wrapping_add).unwrap_or(path)
+                .map_or(keys, |key| self.digester.fast((keys, key)));
+            let below = self.digester.fast((place, &step));
+            match step.as_ref() {
+                // A claim on the map itself, which is written `{}` when it is the only one.
+                "." => place,
+                "f:annotations" => {
+                    let annotations = inner.members().filter(|(key, _)| !follows(key));
+                    annotations
+                        .map(|(key, _)| self.digester.fast((below, key)))
+                        .fold(0, u64::wrapping_add)
+                }
+                _ if self.blanks.contains(&keys) => 0,
+                _ if levels == 0 => self.digester.fast((below, inner.text())),
+                _ => self.sum(&inner, below, keys, levels - 1),
+            }
+        });
+        claims.reduce(u64::wrapping_add).unwrap_or(place)
+    }
 }
 
 /// The managers of one place in an object, followed down the object's own tree.

@@ -73,7 +73,15 @@ impl<'a> Difference<'a> {
         let ownership = if is_real {
             Ownership::Changed
         } else {
-            ownership(old_meta, new_meta, digester)
+            let is_blank = |change: &&Change<'_>| {
+                change.nature == Nature::Spelling && change.new.as_ref().is_none_or(Json::is_blank)
+            };
+            ownership(
+                old_meta,
+                new_meta,
+                changes.iter().filter(is_blank).map(|change| &change.path),
+                digester,
+            )
         };
         Self {
             changes,

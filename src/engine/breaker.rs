@@ -106,6 +106,15 @@ impl Breaker {
         self.opening
     }
 
+    /// Closes it now and empties its count. The grace before it reopens still applies, or a reconcile
+    /// that closes it and then trips it would never get to its end.
+    pub fn close(&mut self, now: Duration) {
+        self.window = Window::default();
+        if let Some(opening) = &mut self.opening {
+            opening.until = opening.until.min(now);
+        }
+    }
+
     /// Keeps an open breaker open. Only for absorbing, which denies nothing.
     pub fn prolong(&mut self, now: Duration, by: Duration) {
         if let Some(opening) = self.opening.as_mut().filter(|opening| now < opening.until) {

@@ -15,12 +15,13 @@ use crate::compare::Difference;
 use crate::policy::{Mode, Rate};
 use crate::report::{Cause, Finding, FindingKind, Verdict};
 
-/// By object uid, subresource and controller.
+/// By object, subresource and controller.
 #[derive(Default)]
 pub struct Habits(Memory<Habit>);
 
 #[derive(Default)]
 struct Habit {
+    uid: u64,
     no_ops: Tally,
     breaker: Breaker,
     last_no_op: Option<Duration>,
@@ -81,12 +82,9 @@ impl Remembered for Habit {
 }
 
 fn key(scene: &Scene<'_>) -> u64 {
-    scene.digester.fast((
-        scene.object_id,
-        scene.uid(),
-        scene.subresource,
-        scene.controller_id,
-    ))
+    scene
+        .digester
+        .fast((scene.object_id, scene.subresource, scene.controller_id))
 }
 
 /// A person at kubectl expects what they sent to be stored.
@@ -114,6 +112,7 @@ impl Habits {
         let cosmetic = self
             .0
             .get(key(scene))
+            .filter(|habit| habit.uid == scene.uid())
             .and_then(|habit| habit.cosmetic.as_ref());
         cosmetic.is_some_and(|cosmetic| cosmetic.absorber.is_open(scene.now.steady))
     }
@@ -141,75 +140,89 @@ impl Habits {
 
     /// A real change ends the controller's streaks and closes its no-op breaker.
     pub fn changed(&mut self, scene: &Scene<'_>) {
-        let cosmetic = self.0.remove(key(scene)).and_then(|habit| habit.cosmetic);
-        // It does not make the order of a list matter, so what is being absorbed stays so.
-        if let Some(mut cosmetic) =
-            cosmetic.filter(|cosmetic| cosmetic.absorber.is_open(scene.now.steady))
-        {
-            cosmetic.absorbed = None;
-            for (_, streak) in cosmetic.streaks.iter_mut() {
-                streak.tally = Tally::default();
-            }
-            self.0
-                .change(key(scene), scene.room(share::HABITS), |habit| {
-                    habit.cosmetic = Some(cosmetic);
-                });
-        }
+        self.0
+            .amend(key(scene), scene.room(share::HABITS), |habit| {
+                habit.end_streaks(scene)
+            });
+    }
+
+    /// Changes the habit for this scene. Another incarnation of the object starts afresh.
+    fn change(&mut self, scene: &Scene<'_>, change: impl FnOnce(&mut Habit)) {
+        self.0
+            .change(key(scene), scene.room(share::HABITS), |habit| {
+                if std::mem::replace(&mut habit.uid, scene.uid()) != habit.uid {
+                    habit.cosmetic = None;
+                    habit.end_streaks(scene);
+                }
+                change(habit);
+            });
     }
 
     pub fn cosmetic(&mut self, clerk: &mut Clerk<'_, '_>, difference: &Difference<'_>) {
         let scene = clerk.scene;
-        self.0
-            .change(key(scene), scene.room(share::HABITS), |habit| {
-                let cosmetic = habit.cosmetic.get_or_insert_default();
-                cosmetic.absorbed = None;
-                if !cosmetic.versions.is_new(scene) {
-                    return;
-                }
-                let cause = difference.cause();
-                let streak = cosmetic.streaks.entry(cause as u64);
-                if streak.tally.raised.is_none() {
-                    let paths = difference
-                        .cosmetic()
-                        .filter(|(own, _)| *own == cause)
-                        .take(MOST_PATHS);
-                    paths.for_each(|(_, change)| streak.note(change.path.to_string()));
-                }
-                streak.count(clerk, cause);
-                if may_absorb(scene) && difference.is_absorbable(scene.digester) {
-                    cosmetic.absorber.count(scene, difference);
-                }
-            });
+        self.change(scene, |habit| {
+            let cosmetic = habit.cosmetic.get_or_insert_default();
+            cosmetic.absorbed = None;
+            if !cosmetic.versions.is_new(scene) {
+                return;
+            }
+            let cause = difference.cause();
+            let streak = cosmetic.streaks.entry(cause as u64);
+            if streak.tally.raised.is_none() {
+                let paths = difference
+                    .cosmetic()
+                    .filter(|(own, _)| *own == cause)
+                    .take(MOST_PATHS);
+                paths.for_each(|(_, change)| streak.note(change.path.to_string()));
+            }
+            streak.count(clerk, cause);
+            if may_absorb(scene) && difference.is_absorbable(scene.digester) {
+                cosmetic.absorber.count(scene, difference);
+            }
+        });
     }
 
     pub fn no_op(&mut self, clerk: &mut Clerk<'_, '_>, holds: &mut Holds) {
         let scene = clerk.scene;
-        self.0
-            .change(key(scene), scene.room(share::HABITS), |habit| {
-                let mut maybe_absorbed = false;
-                if let Some(cosmetic) = &mut habit.cosmetic
-                    && let Some(absorbed) = cosmetic
-                        .absorbed
-                        .as_mut()
-                        .filter(|absorbed| scene.now.steady <= absorbed.at + BETWEEN_STAGES)
-                {
-                    if let Some(cause) = absorbed.cause.take() {
-                        (clerk.decision.verdict, clerk.decision.outcome) =
-                            (Verdict::Cosmetic, Outcome::Absorbed);
-                        return cosmetic.streaks.entry(cause as u64).count(clerk, cause);
-                    }
-                    // Of two absorbed writes in flight together, this may be the second.
-                    maybe_absorbed = true;
+        self.change(scene, |habit| {
+            let mut maybe_absorbed = false;
+            if let Some(cosmetic) = &mut habit.cosmetic
+                && let Some(absorbed) = cosmetic
+                    .absorbed
+                    .as_mut()
+                    .filter(|absorbed| scene.now.steady <= absorbed.at + BETWEEN_STAGES)
+            {
+                if let Some(cause) = absorbed.cause.take() {
+                    (clerk.decision.verdict, clerk.decision.outcome) =
+                        (Verdict::Cosmetic, Outcome::Absorbed);
+                    return cosmetic.streaks.entry(cause as u64).count(clerk, cause);
                 }
-                habit.count_no_op(clerk);
-                if !maybe_absorbed {
-                    habit.guard(clerk, holds);
-                }
-            });
+                // Of two absorbed writes in flight together, this may be the second.
+                maybe_absorbed = true;
+            }
+            habit.count_no_op(clerk);
+            if !maybe_absorbed {
+                habit.guard(clerk, holds);
+            }
+        });
     }
 }
 
 impl Habit {
+    fn end_streaks(&mut self, scene: &Scene<'_>) {
+        (self.no_ops, self.last_no_op) = (Tally::default(), None);
+        self.breaker.close(scene.now.steady);
+        // A real change does not make the order of a list matter, so what is being absorbed stays so.
+        self.cosmetic
+            .take_if(|cosmetic| !cosmetic.absorber.is_open(scene.now.steady));
+        if let Some(cosmetic) = &mut self.cosmetic {
+            cosmetic.absorbed = None;
+            for (_, streak) in cosmetic.streaks.iter_mut() {
+                streak.tally = Tally::default();
+            }
+        }
+    }
+
     fn count_no_op(&mut self, clerk: &mut Clerk<'_, '_>) {
         let (scene, now) = (clerk.scene, clerk.scene.now.steady);
         let is_recent = |time: Duration| now < time + REMIND_EVERY;

@@ -99,6 +99,17 @@ mod tests {
     }
 
     #[test]
+    fn the_manual_gives_the_true_defaults() {
+        let manual = include_str!("../../docs/configuration.md");
+        let examples = manual
+            .split("```yaml")
+            .skip(1)
+            .filter_map(|rest| rest.split("```").next());
+        let configs: Vec<_> = examples.map(|text| Config::parse(text).unwrap()).collect();
+        assert_eq!(configs.last(), Some(&Config::default()));
+    }
+
+    #[test]
     fn errors_name_the_line_and_the_cause() {
         for (text, parts) in [
             ("mode: audit\nrulez: []", ["line 2", "rulez"]),

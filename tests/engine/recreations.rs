@@ -1,0 +1,230 @@
+//! Whether a CREATE brings back what was deleted, and the annotation that says so.
+
+use churnguard::engine::{Outcome, RECREATED_KEY};
+use churnguard::report::{Cause, FindingKind, Verdict};
+use serde_json::{Value, json};
+
+use crate::objects::{deployment, env, managed, object, widget, with};
+use crate::sim::{OPERATOR, OTHER, Sim};
+
+fn verdict(deleted: &Value, created: &Value) -> Verdict {
+    let mut sim = Sim::new("");
+    sim.plant(deleted);
+    sim.delete(deleted);
+    sim.create(created).verdict
+}
+
+#[test]
+fn what_others_added_is_not_content_but_what_the_creator_dropped_is() {
+    let own = json!({"f:spec": {"f:colour": {}}});
+    let label = json!({"f:metadata": {"f:labels": {".": {}, "f:team": {}}}});
+    for new in [
+        widget("a"),
+        object("v1", "Secret", "a", json!({"spec": {"colour": "red"}})),
+    ] {
+        let labelled = with(
+            &new,
+            json!({"metadata": {"labels": {"team": "x"}, "finalizers": ["f"]}, "status": {"ok": true}}),
+        );
+        let by_other = with(
+            &labelled,
+            managed(&[("creator", own.clone()), ("other", label.clone())]),
+        );
+        let by_creator = with(
+            &labelled,
+            managed(&[("creator", with(&own, label.clone()))]),
+        );
+        assert_eq!(verdict(&by_other, &new), Verdict::Recreate);
+        assert_eq!(verdict(&by_creator, &new), Verdict::Changed);
+        assert_eq!(verdict(&labelled, &new), Verdict::Changed);
+        assert_eq!(verdict(&new, &labelled), Verdict::Changed);
+        assert_eq!(
+            verdict(&new, &with(&new, json!({"spec": {"emptyDir": {}}}))),
+            Verdict::Changed
+        );
+    }
+}
+
+#[test]
+fn an_item_that_another_manager_added_to_a_list_is_not_content() {
+    let in_app = |fields: Value| json!({"f:spec": {"f:template": {"f:spec": {"f:containers": {r#"k:{"name":"app"}"#: fields}}}}});
+    let variable = json!({".": {}, "f:name": {}, "f:value": {}});
+    let owners = managed(&[
+        (
+            "creator",
+            in_app(
+                json!({".": {}, "f:name": {}, "f:image": {}, "f:env": {r#"k:{"name":"A"}"#: variable}}),
+            ),
+        ),
+        (
+            "injector",
+            in_app(json!({"f:env": {r#"k:{"name":"B"}"#: variable}})),
+        ),
+    ]);
+    let deleted = with(&deployment(env("AB")), owners);
+    assert_eq!(verdict(&deleted, &deployment(env("A"))), Verdict::Recreate);
+    assert_eq!(verdict(&deleted, &deployment(env("B"))), Verdict::Changed);
+}
+
+#[test]
+fn order_counts_where_it_has_meaning() {
+    assert_eq!(
+        verdict(&deployment(env("AB")), &deployment(env("BA"))),
+        Verdict::Recreate
+    );
+    let steps = |a: &str, b: &str| {
+        with(
+            &widget("a"),
+            json!({"spec": {"steps": [{"name": a}, {"name": b}]}}),
+        )
+    };
+    assert_eq!(
+        verdict(&steps("a", "b"), &steps("b", "a")),
+        Verdict::Changed
+    );
+}
+
+#[test]
+fn a_node_port_is_content_only_if_the_creator_chose_it() {
+    let service = |port: u16, chosen: bool| {
+        let fields = if chosen {
+            json!({"f:port": {}, "f:nodePort": {}})
+        } else {
+            json!({"f:port": {}})
+        };
+        let owned = json!({"f:spec": {"f:ports": {r#"k:{"port":80,"protocol":"TCP"}"#: fields}}});
+        let spec = json!({"clusterIP": format!("10.0.0.{port}"), "ports": [{"port": 80, "protocol": "TCP", "nodePort": port}]});
+        with(
+            &object("v1", "Service", "a", json!({"spec": spec})),
+            managed(&[("creator", owned)]),
+        )
+    };
+    assert_eq!(
+        verdict(&service(1, false), &service(2, false)),
+        Verdict::Recreate
+    );
+    assert_eq!(
+        verdict(&service(1, true), &service(2, true)),
+        Verdict::Changed
+    );
+    assert_eq!(
+        verdict(&service(1, true), &service(2, false)),
+        Verdict::Changed
+    );
+}
+
+#[test]
+fn an_addition_that_nobody_owns_is_forgiven_once_the_same_create_repeats() {
+    let (mut sim, widget) = (Sim::new(""), widget("a"));
+    sim.create(&widget);
+    let verdicts = [(); 3].map(|()| {
+        sim.plant(&with(&widget, json!({"spec": {"added": 1}})));
+        sim.recreate(&widget).unwrap().verdict
+    });
+    assert_eq!(
+        verdicts,
+        [Verdict::Changed, Verdict::Recreate, Verdict::Recreate]
+    );
+}
+
+#[test]
+fn a_new_owner_a_deleted_namespace_or_ten_minutes_start_afresh() {
+    let owned = |uid: u32| {
+        with(
+            &widget("a"),
+            json!({"metadata": {"ownerReferences": [{"uid": uid.to_string()}]}}),
+        )
+    };
+    let mut sim = Sim::enforcing();
+    sim.create(&owned(0));
+    for uid in 1..50 {
+        assert_eq!(sim.recreate(&owned(uid)).unwrap().verdict, Verdict::Changed);
+    }
+    sim.delete(&owned(49));
+    assert_eq!(sim.wait(601.0).create(&owned(49)).verdict, Verdict::Changed);
+    sim.delete(&owned(49));
+    sim.engine.remove_namespace("shop");
+    assert_eq!(sim.create(&owned(49)).verdict, Verdict::Changed);
+    assert_eq!(sim.findings(), []);
+}
+
+#[test]
+fn each_deleted_uid_counts_once_for_its_creator() {
+    let (mut sim, widget) = (Sim::new(""), widget("a"));
+    sim.create(&widget);
+    for _ in 0..3 {
+        sim.by(OTHER).delete(&widget);
+        sim.wait(2.0).by(OPERATOR).create(&widget);
+        // A retry is left unannotated, in case a policy refused the first attempt for that.
+        assert_eq!(sim.create(&widget).outcome, Outcome::Allowed);
+    }
+    let finding = sim.only_finding();
+    assert_eq!(
+        (
+            finding.count,
+            &*finding.controller,
+            finding.opponent.as_deref()
+        ),
+        (3, OPERATOR, Some(OTHER))
+    );
+    assert_eq!(finding.missing_seconds, Some(2.0));
+}
+
+#[test]
+fn the_annotation_counts_cycles_and_skips_the_fifth_of_each_ten() {
+    let (mut sim, widget) = (Sim::new(""), widget("a"));
+    sim.create(&widget);
+    for cycle in 1..=26 {
+        sim.recreate(&widget);
+        let expected = if cycle % 10 == 5 {
+            Value::Null
+        } else {
+            json!(cycle.to_string())
+        };
+        assert_eq!(
+            sim.get(&widget).unwrap()["metadata"]["annotations"][RECREATED_KEY],
+            expected
+        );
+    }
+}
+
+#[test]
+fn pods_and_objects_near_the_annotation_limit_are_not_annotated() {
+    let full = with(
+        &widget("a"),
+        json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - 1)}}}),
+    );
+    for object in [full, object("v1", "Pod", "a", json!({"spec": {}}))] {
+        let mut sim = Sim::new("");
+        sim.create(&object);
+        let decision = sim.recreate(&object).unwrap();
+        assert_eq!(
+            (decision.verdict, decision.outcome),
+            (Verdict::Recreate, Outcome::Allowed)
+        );
+    }
+}
+
+#[test]
+fn a_secret_that_comes_back_with_a_fresh_key_is_hot() {
+    let secret = |n: u32| {
+        object(
+            "v1",
+            "Secret",
+            "a",
+            json!({"data": {"user": "dQ==", "key": n.to_string()}}),
+        )
+    };
+    let mut sim = Sim::enforcing();
+    sim.create(&secret(0));
+    for n in 1..=25 {
+        sim.wait(1.0).recreate(&secret(n)).unwrap();
+        assert_eq!(sim.findings().len(), usize::from(n >= 20));
+    }
+    let finding = sim.only_finding();
+    assert_eq!(
+        (finding.kind, finding.cause, finding.count),
+        (FindingKind::Hot, Some(Cause::Replacement), 25)
+    );
+    assert_eq!(finding.fields, ["data.key"]);
+}
