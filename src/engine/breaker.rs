@@ -28,6 +28,15 @@ impl Terms {
         }
     }
 
+    /// A slow controller or API server gets time for twice the repeats that opened the breaker.
+    fn grace_after(self, opening: &Opening) -> Duration {
+        if self.grace.is_zero() {
+            self.grace
+        } else {
+            self.grace.max(opening.within * 2)
+        }
+    }
+
     pub fn absorbing(rate: Rate, open_for: Duration) -> Self {
         Self {
             rate,
@@ -58,8 +67,8 @@ pub struct Breaker {
     opening: Option<Opening>,
 }
 
-/// Every so many openings the grace is this many times longer, so that a slow reconcile that is
-/// full of no-ops can finish too.
+/// Every so many openings the grace is this many times longer, so that a reconcile with
+/// hundreds of no-ops can finish too.
 const LONG_GRACE: (u32, u32) = (4, 20);
 
 impl Breaker {
@@ -82,7 +91,9 @@ impl Breaker {
             } else {
                 1
             };
-            now.steady < *last.first_let_through.get_or_insert(now.steady) + terms.grace * stretch
+            now.steady
+                < *last.first_let_through.get_or_insert(now.steady)
+                    + terms.grace_after(last) * stretch
         });
         if !self.window.hit(now.steady, terms.rate) || in_grace {
             return None;
