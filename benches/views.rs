@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 const CONTROLLERS: u64 = 500;
 const FINDINGS_EACH: u64 = 50;
 const RUNS: usize = 7;
-const LIST: &str = "/apis/churnguard.dev/v1alpha1/churnreports";
+const LIST: &str = "/apis/churnguard.dev/v1alpha1/churnreports?resourceVersion=0";
 
 fn stored_report(index: u64) -> Value {
     let controller = format!("system:serviceaccount:team-{index}:operator-{index}");

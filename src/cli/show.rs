@@ -50,8 +50,10 @@ async fn show(
     render: impl Fn(View<'_>) -> Result<String>,
 ) -> Result<ExitCode> {
     let client = cluster::connect(target).await?;
-    let (report, watching) =
-        tokio::join!(cluster::list_reports(&client), is_watching(&client, filter));
+    let (report, watching) = tokio::join!(
+        cluster::list_cached_reports(&client),
+        is_watching(&client, filter)
+    );
     let mut report = report?;
     let mut notes = Vec::from_iter(filter.narrow(&mut report));
     let blind = match watching {

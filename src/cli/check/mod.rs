@@ -193,7 +193,7 @@ async fn wait(
         {
             return Err(blind);
         }
-        if let Ok(report) = cluster::list_reports(client).await {
+        if let Ok(report) = cluster::list_cached_reports(client).await {
             let mut found = window.cut(report);
             args.output.filter.apply(&mut found);
             progress.update(format!(
