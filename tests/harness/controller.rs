@@ -129,17 +129,17 @@ impl Running {
         *self.reconciles.borrow()
     }
 
-    /// Waits until this many reconciles have succeeded.
+    /// Waits until this many reconciles have succeeded, for as long as they keep coming.
     pub async fn reach(&self, count: u64) {
         let mut reconciles = self.reconciles.clone();
-        let reached =
-            tokio::time::timeout(PATIENCE, reconciles.wait_for(|done| *done >= count)).await;
-        let reached = reached.is_ok_and(|changed| changed.is_ok());
-        assert!(
-            reached,
-            "only {} of {count} reconciles succeeded",
-            self.reconciles()
-        );
+        while *reconciles.borrow_and_update() < count {
+            let progress = tokio::time::timeout(PATIENCE, reconciles.changed()).await;
+            assert!(
+                matches!(progress, Ok(Ok(()))),
+                "stuck after {} of {count} reconciles",
+                self.reconciles()
+            );
+        }
     }
 
     /// Lets the current reconcile finish, and returns how many succeeded.

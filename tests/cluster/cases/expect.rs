@@ -111,7 +111,8 @@ pub async fn settled(actor: &Actor, workload: &Value) -> Value {
         let before = actor.get(workload).await.unwrap();
         (before["status"]["observedGeneration"] == before["metadata"]["generation"])
             .then_some(())?;
-        (before["status"]["updatedReplicas"] == before["spec"]["replicas"]).then_some(())?;
+        (before["spec"]["replicas"] == before["status"]["updatedReplicas"].as_u64().unwrap_or(0))
+            .then_some(())?;
         tokio::time::sleep(Duration::from_millis(700)).await;
         (actor.get(workload).await.unwrap() == before).then_some(before)
     })

@@ -129,7 +129,8 @@ async fn a_mutator_alters_each_new_replica_set_so_the_deployment_makes_another()
     let altered = |set: &&Value| {
         set["spec"]["template"]["spec"]["containers"][0]["imagePullPolicy"] == "Always"
     };
-    let count = replica_sets().await.iter().filter(altered).count();
+    // The first is the one that it asked for.
+    let count = replica_sets().await.iter().filter(altered).count() - 1;
     assert_eq!(
         expect::line(finding),
         format!("runaway x{count} by deployment-controller on replicasets.apps web")

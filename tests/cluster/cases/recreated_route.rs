@@ -115,14 +115,10 @@ async fn enforce_keeps_the_route_while_the_breaker_is_open_and_then_lets_go() {
 
     controller.reach(5).await;
     let metrics = metrics().await;
-    assert_eq!(
-        metrics.actions(&operator.name, "rejected"),
-        operator.rejections()
-    );
-    assert_eq!(
-        metrics.verdicts(&operator.name, "recreate"),
-        4 + operator.rejections()
-    );
+    // A DELETE that races with the router's write is reviewed twice.
+    let refused = metrics.actions(&operator.name, "rejected");
+    assert!(refused >= operator.rejections());
+    assert_eq!(metrics.verdicts(&operator.name, "recreate"), 4 + refused);
     only_finding(
         &namespace,
         "recreate x4 by operator on routes.route.openshift.io ignition-server",
