@@ -33,7 +33,7 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(5);
 const PERIOD: Duration = Duration::from_millis(200);
 /// A page of a listing is held whole, and one CRD can be over a megabyte.
-const CRD_PAGE: u32 = 10;
+const CRD_PAGE: u32 = 4;
 
 /// A CRD without its schemas.
 #[derive(Clone, Debug, Serialize, Deserialize, Resource)]

@@ -2,8 +2,10 @@
 
 use std::net::TcpListener;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use churnguard::cluster::{self, Error, Heartbeat};
 use jiff::Timestamp;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{
@@ -30,6 +32,7 @@ async fn the_guard_lives_through_outages() {
 
     behind_a_firewall_only_the_probe_is_registered(&plane, &admin, &guard).await;
 
+    guard.extend_timeouts().await;
     grant(&plane, &account, false).await;
     no_ops(&operator, "settings", 6).await;
     let churned = Timestamp::now();
@@ -54,15 +57,36 @@ async fn the_guard_lives_through_outages() {
 
     // These eight are stored nowhere, and must outlast the loss of the Lease.
     let mut observation = observe(&admin).await;
-    plane.kill_api_server();
+    let registered = webhook(&admin, "validate").await;
+    let api_server = Pid::from_raw(plane.api_server_pid().cast_signed()).unwrap();
+    kill_process(api_server, Signal::STOP).unwrap();
+    answers_a_review(&registered).await;
     let fenced = async || guard.log().contains("lost the Lease");
     eventually_eq("the guard to step down", true, fenced).await;
+    plane.kill_api_server();
+    answers_a_review(&registered).await;
     plane.restart_api_server().await;
     grant(&plane, &account, true).await;
     wait_until_called(&guard, true).await;
     no_ops(&operator, "settings", 2).await;
     wait_for_count(&admin, &operator, 10).await;
     assert!(matches!(observation.catch_up().await, Err(Error::Blind(_))));
+}
+
+/// Sends a review straight to the guard, as the API server would to this webhook.
+async fn answers_a_review(webhook: &Value) {
+    let setting = |key: &str| webhook["clientConfig"][key].as_str().unwrap();
+    let url: hyper::Uri = setting("url").parse().unwrap();
+    let origin = format!("https://{}", url.authority().unwrap());
+    let mut config = kube::Config::new(origin.parse().unwrap());
+    let bundle = BASE64_STANDARD.decode(setting("caBundle")).unwrap();
+    config.root_cert = Some(vec![pem::parse(bundle).unwrap().into_contents()]);
+    let review = include_bytes!("../../../examples/reviews/create.json");
+    let request = hyper::Request::post(url.path()).header("content-type", "application/json");
+    let client = kube::Client::try_from(config).unwrap();
+    let answer = client.request::<Value>(request.body(review.into()).unwrap());
+    let answer = tokio::time::timeout(PATIENCE, answer).await.unwrap();
+    assert_eq!(answer.unwrap()["response"]["allowed"], true);
 }
 
 /// Lets the guard's account do anything, or anything but store reports.

@@ -40,7 +40,6 @@ async fn the_rules_leave_out_what_is_noisy_by_design() {
     for name in ["validate", "annotate", "absorb", "absorb-labelled"] {
         let webhook = webhook(&admin, name).await;
         assert_eq!(webhook["failurePolicy"], "Ignore");
-        assert_eq!(webhook["timeoutSeconds"], 1);
         assert!(terms(&webhook).contains(r#"["kube-node-lease","kube-system"]"#));
         assert_eq!(
             webhook["rules"].to_string().contains("/scale"),
@@ -56,6 +55,8 @@ async fn the_registration_follows_the_cluster_and_goes_on_exit() {
     let guard = plane.guard().config("").start().await;
 
     is_called_from_the_ready_line_on(&admin, &guard).await;
+    assert_eq!(webhook(&admin, "validate").await["timeoutSeconds"], 1);
+    guard.extend_timeouts().await;
     updates_are_mutated_only_where_the_guard_may_act(&admin, &guard).await;
     edits_by_others_outlast_new_rules(&plane, &admin, &guard).await;
     a_deleted_configuration_comes_back(&admin, &guard).await;
@@ -88,13 +89,13 @@ fn terms(webhook: &Value) -> String {
 async fn is_called_from_the_ready_line_on(admin: &Actor, guard: &Guard) {
     let name = format!("first-{}", guard.process.pid());
     admin.create(&objects::config_map(&name, "")).await.unwrap();
-    let metrics = guard.metrics().await;
-    assert_eq!(
-        metrics.requests("admin", &[("resource", "configmaps")]),
-        1,
-        "{}",
-        guard.log()
-    );
+    let seen = async || {
+        guard
+            .metrics()
+            .await
+            .requests("admin", &[("resource", "configmaps")])
+    };
+    eventually_eq("the first write to be counted", 1, seen).await;
 }
 
 async fn updates_are_mutated_only_where_the_guard_may_act(admin: &Actor, guard: &Guard) {

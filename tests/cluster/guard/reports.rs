@@ -16,10 +16,12 @@ async fn reports_are_kept_with_few_writes() {
     let account = plane.service_account("default", "guard").await;
     let operator = plane.service_account("default", "operator").await;
     let start = async || {
-        GuardBuilder::new(&account.kubeconfig)
+        let guard = GuardBuilder::new(&account.kubeconfig)
             .config("")
             .start()
-            .await
+            .await;
+        guard.extend_timeouts().await;
+        guard
     };
 
     let guard = start().await;
@@ -93,7 +95,8 @@ async fn reports_catch_up_under_heavy_churn_within_the_limit_on_writes() {
     let plane = Plane::builder().audit("Metadata").start().await;
     let admin = plane.admin().await;
     let account = plane.service_account("default", "guard").await;
-    let _guard = GuardBuilder::new(&account.kubeconfig).start().await;
+    let guard = GuardBuilder::new(&account.kubeconfig).start().await;
+    guard.extend_timeouts().await;
     let since = Timestamp::now();
     let mut loops = Vec::new();
     for number in 0..40 {

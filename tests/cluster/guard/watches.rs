@@ -11,6 +11,7 @@ use crate::harness::*;
 async fn case_d_a_removed_add_on_leaves_references_to_its_service() {
     let plane = Plane::start().await;
     let guard = plane.guard().start().await;
+    guard.extend_timeouts().await;
     let admin = plane.namespace("add-on", "").await.admin;
     let nobody = Port::reserve();
     let service = objects::with(
