@@ -145,9 +145,7 @@ async fn the_emergency_switch_outlasts_an_upgrade_and_a_new_active_pod() {
     scene.steady.await_guarded(false).await;
 
     scene.node.install("").await;
-    let old = scene.node.active_pod().await;
-    kubectl(&format!("delete pod {}", objects::name(&old))).await;
-    scene.node.active_pod().await;
+    replace_the_active_pod(&scene.node).await;
     scene.steady.await_guarded(false).await;
     assert!(!has_rules_beyond_the_probe().await);
 
@@ -167,9 +165,7 @@ async fn the_emergency_script_in_the_docs_needs_no_help_from_the_guard() {
     run(shell).await.ok();
     scene.steady.await_guarded(false).await;
 
-    let old = scene.node.active_pod().await;
-    kubectl(&format!("delete pod {}", objects::name(&old))).await;
-    scene.node.active_pod().await;
+    replace_the_active_pod(&scene.node).await;
     scene.steady.await_guarded(false).await;
 
     kubectl(&format!("delete {CONFIGURATIONS} churnguard --wait=false")).await;
@@ -202,6 +198,21 @@ async fn upgrading_to_enforce_with_helm() {
     let refusal = operator.delete(&objects::route("ignition-server")).await;
     assert!(refusal.unwrap_err().is_rejection());
     scene.node.uninstall().await;
+}
+
+/// Returns once the successor has had a whole round of the Lease in which to register.
+async fn replace_the_active_pod(node: &Node) {
+    let old = node.active_pod().await;
+    kubectl(&format!("delete pod {}", objects::name(&old))).await;
+    node.active_pod().await;
+    let renewed = async || get("lease churnguard").await["spec"]["renewTime"].take();
+    for _ in 0..2 {
+        let last = renewed().await;
+        eventually("a renewal", async || {
+            (renewed().await != last).then_some(())
+        })
+        .await;
+    }
 }
 
 async fn has_rules_beyond_the_probe() -> bool {

@@ -77,7 +77,7 @@ async fn a_review_without_the_token_changes_nothing(node: &Node) {
             "https://{}:8443{path}",
             pod["status"]["podIP"].as_str().unwrap()
         );
-        let options = "--silent --insecure --output /dev/null --write-out %{http_code}";
+        let options = "--http1.1 --silent --insecure --output /dev/null --write-out %{http_code}";
         attempt(&format!("curl {options} --json @{} {url}", body.display()))
             .await
             .ok()
