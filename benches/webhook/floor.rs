@@ -41,7 +41,7 @@ impl Site for Floor {
 }
 
 pub async fn serve() {
-    let (port, endpoint) = in_process::secure_port(Path::new("certs")).await;
+    let (port, endpoint) = in_process::secure_port(Path::new("certs"));
     let address = endpoint.address;
     println!(
         "{}",

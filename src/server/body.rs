@@ -15,9 +15,9 @@ const MIB: usize = 1 << 20;
 /// The largest review that is examined.
 pub const MAX_REVIEW: usize = 16 * MIB;
 /// Memory for all the bodies in flight.
-const BUDGET: usize = 28 * MIB;
+const BUDGET: usize = 24 * MIB;
 /// Large bodies stop short of the whole budget, so that they cannot starve ordinary ones.
-const BUDGET_FOR_LARGE: usize = 20 * MIB;
+const BUDGET_FOR_LARGE: usize = 18 * MIB;
 const LARGE: usize = MIB / 4;
 /// Always read, whatever the budget says: the API server puts the uid in the first 100 bytes.
 const HEAD: usize = 1024;
@@ -102,11 +102,14 @@ impl Body<'_> {
         if needed <= self.charged {
             return Ok(());
         }
-        // Room follows what has arrived, so declaring a large body and stalling reserves little.
         let capacity = match declared {
-            Some(declared) => (needed * 8).min(declared).max(needed),
+            // All or nothing, so that a crowd of large bodies does not half fit and then be shed.
+            Some(declared) if declared > LARGE => declared,
+            // Room follows what has arrived, so that stalled clients cannot starve ordinary reviews.
+            Some(declared) => (needed * 8).min(declared),
             None => (needed * 2).min(MAX_REVIEW),
         };
+        let capacity = capacity.max(needed);
         let limit = if declared.unwrap_or(needed) > LARGE {
             BUDGET_FOR_LARGE
         } else {

@@ -1,9 +1,6 @@
 //! The switches by which the rest of the process opens and closes the webhook, and hears of probes.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
@@ -18,9 +15,25 @@ pub struct Control {
     suffix: ArcSwapOption<String>,
     /// Lasts from `open` to `close`, and the connections with it.
     session: Mutex<Option<CancellationToken>>,
-    ready: AtomicBool,
-    was_ready: AtomicBool,
+    readiness: Mutex<Readiness>,
     probes: watch::Sender<u64>,
+}
+
+/// Whether the guard is ready, and has been.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct Readiness {
+    pub now: bool,
+    pub history: History,
+    stopping: bool,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub enum History {
+    #[default]
+    NeverReady,
+    Unbroken,
+    /// It ceased to be ready at least once, before it was told to stop.
+    Lapsed,
 }
 
 impl Control {
@@ -47,18 +60,29 @@ impl Control {
 
     /// Sets the answer of `/readyz`.
     pub fn set_ready(&self, ready: bool) {
-        self.was_ready.fetch_or(ready, Relaxed);
-        if !self.ready.swap(ready, Relaxed) && ready {
+        let mut readiness = self.readiness.lock();
+        if readiness.stopping || readiness.now == ready {
+            return;
+        }
+        readiness.now = ready;
+        readiness.history = match readiness.history {
+            History::NeverReady => History::Unbroken,
+            _ => History::Lapsed,
+        };
+        drop(readiness);
+        if ready {
             tracing::info!("ready");
         }
     }
 
-    pub fn is_ready(&self) -> bool {
-        self.ready.load(Relaxed)
+    /// Not ready from here on, which is no lapse. Reviews are still served.
+    pub fn set_stopping(&self) {
+        let mut readiness = self.readiness.lock();
+        (readiness.now, readiness.stopping) = (false, true);
     }
 
-    pub fn was_ever_ready(&self) -> bool {
-        self.was_ready.load(Relaxed)
+    pub fn readiness(&self) -> Readiness {
+        *self.readiness.lock()
     }
 
     /// Counts the probes that have arrived.
@@ -79,5 +103,28 @@ impl Control {
         let expected = self.suffix.load();
         let matches = |expected: &str| expected.as_bytes().ct_eq(suffix.as_bytes()).into();
         expected.as_ref().is_some_and(|expected| matches(expected))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_gap_before_stopping_is_a_lapse() {
+        for (steps, history) in [
+            (&[false][..], History::NeverReady),
+            (&[false, true, true], History::Unbroken),
+            (&[true, false, true], History::Lapsed),
+        ] {
+            let control = Control::default();
+            for &ready in steps {
+                control.set_ready(ready);
+            }
+            control.set_stopping();
+            control.set_ready(true);
+            let readiness = control.readiness();
+            assert_eq!((readiness.now, readiness.history), (false, history));
+        }
     }
 }

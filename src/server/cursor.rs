@@ -32,7 +32,15 @@ impl<'a> Cursor<'a> {
             return Ok(());
         }
         loop {
-            let key = unquote(&self.value()?).ok_or(Fault::Syntax)?;
+            let key = match self.plain_string() {
+                Some(key) => Cow::Borrowed(key),
+                None => self
+                    .value()?
+                    .as_str()
+                    .ok_or(Fault::Syntax)?
+                    .to_owned()
+                    .into(),
+            };
             self.require(b":")?;
             member(self, &key)?;
             if !self.eat(b",") {
@@ -57,16 +65,30 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn skip(&mut self) -> Result<(), Fault> {
-        self.value().map(drop)
+        if self.plain_string().is_none() {
+            self.value()?;
+        }
+        Ok(())
     }
 
     /// A string, with `null` as the empty one.
     pub fn string(&mut self, name: &'static str) -> Result<Cow<'a, str>, Fault> {
-        let value = self.value()?;
-        if value.is_null() {
-            return Ok(Cow::Borrowed(""));
+        if let Some(text) = self.plain_string() {
+            return Ok(Cow::Borrowed(text));
         }
-        unquote(&value).ok_or(Fault::Shape(name))
+        let value = self.value()?;
+        let text = value.as_str().or(value.is_null().then_some(""));
+        Ok(text.ok_or(Fault::Shape(name))?.to_owned().into())
+    }
+
+    /// Takes a string that needs no unescaping. An envelope has dozens, too short to repay a parser.
+    fn plain_string(&mut self) -> Option<&'a str> {
+        let inner = self.rest.trim_ascii_start().strip_prefix(b"\"")?;
+        let is_special = |byte: &u8| matches!(byte, b'"' | b'\\' | ..0x20);
+        let (text, rest) = inner.split_at(inner.iter().position(is_special)?);
+        let (text, rest) = (str::from_utf8(text).ok()?, rest.strip_prefix(b"\"")?);
+        self.rest = rest;
+        Some(text)
     }
 
     /// The strings under `keys` in the object here.
@@ -112,14 +134,5 @@ impl<'a> Cursor<'a> {
         } else {
             Err(Fault::Syntax)
         }
-    }
-}
-
-fn unquote<'a>(value: &LazyValue<'a>) -> Option<Cow<'a, str>> {
-    match value.as_raw_cow() {
-        Cow::Borrowed(raw) if !raw.contains('\\') => {
-            Some(Cow::Borrowed(raw.strip_prefix('"')?.strip_suffix('"')?))
-        }
-        _ => value.as_str().map(|text| Cow::Owned(text.to_owned())),
     }
 }

@@ -16,7 +16,7 @@ mod review;
 mod series;
 mod webhook;
 
-pub use control::Control;
+pub use control::{Control, History};
 pub use fault::Fault;
 pub use metrics::Metrics;
 pub use monitor::Monitor;

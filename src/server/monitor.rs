@@ -45,7 +45,7 @@ impl Site for Monitor {
 
     async fn respond(&self, page: Page, _: Request<Incoming>) -> Response {
         match page {
-            Page::Readiness if !self.control.is_ready() => {
+            Page::Readiness if !self.control.readiness().now => {
                 port::text(StatusCode::SERVICE_UNAVAILABLE, "not ready")
             }
             Page::Health | Page::Readiness => port::text(StatusCode::OK, "ok"),

@@ -48,8 +48,10 @@ const INTRODUCTION: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_mins(2);
 /// For reviews in flight on a connection that is being closed.
 const DRAIN: Duration = Duration::from_secs(5);
+/// The API server's own timeout. Longer would let stalled clients pile up beyond the cap.
+const DRAIN_DISPLACED: Duration = Duration::from_secs(1);
 /// Bounds what each connection buffers outside the budget for bodies.
-const HTTP1_BUFFER: usize = 32 << 10;
+const HTTP1_BUFFER: usize = 16 << 10;
 const HTTP2_WINDOW: u32 = 128 << 10;
 
 pub type Response = hyper::Response<Full<Bytes>>;
@@ -159,10 +161,10 @@ impl<S: Site> Shared<S> {
             let (seat, stop) = (seat.clone(), self.stop.clone());
             async move {
                 tokio::select! {
-                    () = stop.cancelled() => {}
-                    () = session.cancelled() => {}
-                    () = seat.displaced() => {}
-                    () = unused(&seat) => {}
+                    () = stop.cancelled() => DRAIN,
+                    () = session.cancelled() => DRAIN,
+                    () = seat.displaced() => DRAIN_DISPLACED,
+                    () = unused(&seat) => DRAIN,
                 }
             }
         }));
@@ -182,7 +184,7 @@ impl<S: Site> Shared<S> {
         }
     }
 
-    async fn speak_http<I>(&self, stream: I, seat: Arc<Seat>, ending: impl Future)
+    async fn speak_http<I>(&self, stream: I, seat: Arc<Seat>, ending: AbortOnDropHandle<Duration>)
     where
         I: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
@@ -205,13 +207,13 @@ impl<S: Site> Shared<S> {
             .map(Ok::<_, Infallible>)
         });
         let mut connection = pin!(self.http.serve_connection(TokioIo::new(stream), service));
-        tokio::select! {
+        let drain = tokio::select! {
             _ = &mut connection => return,
-            _ = ending => {}
-        }
+            drain = ending => drain.unwrap_or_default(),
+        };
         if self.tls.is_some() && seat.last_request().is_some() {
             connection.as_mut().graceful_shutdown();
-            let _ = timeout(DRAIN, connection).await;
+            let _ = timeout(drain, connection).await;
         }
     }
 }

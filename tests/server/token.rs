@@ -11,7 +11,7 @@ use crate::{
 async fn only_the_token_opens_the_webhook_and_closing_ends_every_connection() {
     let webhook = in_process::webhook("");
     let (control, metrics) = (webhook.control.clone(), webhook.metrics.clone());
-    let (port, endpoint) = in_process::secure_port(&scratch("certs")).await;
+    let (port, endpoint) = in_process::secure_port(&scratch("certs"));
     tokio::spawn(port.serve(webhook, CancellationToken::new()));
     let review = sample("no-op-update");
     assert!(endpoint.try_connect().is_err());

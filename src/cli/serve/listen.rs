@@ -9,6 +9,9 @@ use std::{
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
+/// The kernel charges socket buffers to the pod, and would grow each to megabytes.
+const RECEIVE_BUFFER: usize = 128 << 10;
+
 #[derive(Debug, Clone, Copy)]
 pub enum Address {
     One(SocketAddr),
@@ -56,6 +59,7 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
         socket.set_only_v6(false)?;
     }
     socket.set_reuse_address(true)?;
+    socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
     socket.listen(4096)?;

@@ -2,7 +2,7 @@
 
 mod cluster;
 mod installed;
-mod listen;
+pub mod listen;
 mod logs;
 mod reload;
 
@@ -20,7 +20,7 @@ use crate::{
     clock,
     engine::{Engine, Notice},
     policy::Mode,
-    server::{Control, Metrics, Monitor, Webhook, body::Budget, port::Port},
+    server::{Control, History, Metrics, Monitor, Webhook, body::Budget, port::Port},
     tls,
 };
 
@@ -144,12 +144,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     // Every sender went with the runtime, so this waits only for the last findings to be logged.
     let _ = logger.join();
 
-    let blind = match &served {
-        Err(error) if !control.was_ever_ready() => return Err(anyhow!("{error:#}")),
-        Err(_) => Some("The guard stopped with an error."),
-        Ok(()) if !control.was_ever_ready() => Some("The guard never became ready."),
-        Ok(()) if !metrics.saw_a_write() => Some("No write reached the guard."),
-        Ok(()) => None,
+    let blind = match (&served, control.readiness().history) {
+        (Err(error), History::NeverReady) => return Err(anyhow!("{error:#}")),
+        (Err(_), _) => Some("The guard stopped with an error."),
+        (_, History::NeverReady) => Some("The guard never became ready."),
+        (_, History::Lapsed) => Some("The guard was not being called for part of the run."),
+        _ if !metrics.saw_a_write() => Some("No write reached the guard."),
+        _ => None,
     };
     let report = engine.report(clock::now());
     let code = args.exit_report.finish(report, blind.map(String::from));
@@ -244,7 +245,7 @@ fn shutdown_signal(control: Arc<Control>) -> Result<CancellationToken> {
             _ = interrupt.recv() => {}
         }
         tracing::info!("stopping");
-        control.set_ready(false);
+        control.set_stopping();
         trigger.cancel();
     });
     Ok(shutdown)

@@ -1,14 +1,15 @@
 //! The library's webhook and port, put together in this process.
 
-use std::{fs, net::SocketAddr, path::Path, sync::Arc};
+use std::{fs, net::Ipv4Addr, path::Path, sync::Arc};
 
 use churnguard::{
+    cli::serve::listen::Address,
     engine::Engine,
     policy::Config,
     server::{Metrics, Webhook, body::Budget, port::Port},
     tls::{Resolver, files},
 };
-use tokio::{net::TcpListener, sync::mpsc};
+use tokio::sync::mpsc;
 
 use super::Endpoint;
 
@@ -25,9 +26,11 @@ pub fn webhook(config: &str) -> Webhook {
 }
 
 /// A free port with a new certificate, which is left in `certs`.
-pub async fn secure_port(certs: &Path) -> (Port, Endpoint) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address: SocketAddr = listener.local_addr().unwrap();
+pub fn secure_port(certs: &Path) -> (Port, Endpoint) {
+    let listener = Address::One((Ipv4Addr::LOCALHOST, 0).into())
+        .bind()
+        .unwrap();
+    let address = listener.local_addr().unwrap();
     files::ensure(certs, address.ip(), jiff::Timestamp::now()).unwrap();
     let resolver = Arc::<Resolver>::default();
     resolver.set(files::Pair::read(certs).unwrap().identity().unwrap());
