@@ -2,43 +2,21 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
-
 use super::line::{Event, ObjectRef, Status};
 use super::record::{Effect, Level, Object, Record, digest};
-use crate::compare::Json;
+use crate::compare::{Json, Meta};
 use crate::policy::Watch;
 
 /// More than an API server accepts. A larger object counts as not logged.
 const MAX_OBJECT_BYTES: usize = 4 << 20;
 
-/// What identifies a returned object.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Returned<'a> {
-    #[serde(borrow)]
-    kind: Cow<'a, str>,
-    #[serde(borrow)]
-    api_version: Cow<'a, str>,
-    #[serde(borrow)]
-    metadata: Metadata<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    #[serde(borrow)]
-    uid: Cow<'a, str>,
-    #[serde(borrow)]
-    resource_version: Cow<'a, str>,
-    generation: Option<u64>,
-    deletion_timestamp: Option<serde::de::IgnoredAny>,
-}
+type Borrowing<'a> = Record<Cow<'a, str>>;
 
 /// The records of `event`, if it is about a watched resource, in whichever namespace.
-pub fn records<'a>(event: &'a Event<'_>, watch: &Watch) -> impl Iterator<Item = Record> + use<'a> {
+pub fn records<'a>(
+    event: &'a Event<'_>,
+    watch: &Watch,
+) -> impl Iterator<Item = Borrowing<'a>> + use<'a> {
     let mut single = request(event, watch);
     let response = event.response_object.clone().and_then(Json::new);
     let mut listed = None;
@@ -46,7 +24,7 @@ pub fn records<'a>(event: &'a Event<'_>, watch: &Watch) -> impl Iterator<Item = 
         if record.effect == Effect::DeletedSome {
             listed = deleted_items(record, &response);
         } else if !record.effect.failed() {
-            attach(record, response.text().into());
+            attach(record, &response, None);
         }
     }
     let single = single.filter(|_| listed.is_none());
@@ -54,7 +32,7 @@ pub fn records<'a>(event: &'a Event<'_>, watch: &Watch) -> impl Iterator<Item = 
 }
 
 /// All that does not depend on the response's body.
-fn request(event: &Event<'_>, watch: &Watch) -> Option<Record> {
+fn request<'a>(event: &Event<'_>, watch: &Watch) -> Option<Borrowing<'a>> {
     let target = event.object_ref.as_ref()?;
     let status = event.response_status.as_ref()?;
     let effect = effect(&event.verb, target, status, watch)?;
@@ -72,7 +50,7 @@ fn request(event: &Event<'_>, watch: &Watch) -> Option<Record> {
     // A Namespace is logged as if it lay in itself.
     let is_namespace = target.api_group.is_empty() && target.resource == "namespaces";
     let namespace = if is_namespace { "" } else { &target.namespace };
-    let identity = status.details.as_ref().unwrap_or(target);
+    let deleted = status.details.as_ref().and_then(|it| it.uid.as_deref());
     Some(Record {
         microsecond: event.request_received_timestamp.as_microsecond(),
         request: digest((&event.audit_id, &event.verb, &target.resource, namespace)),
@@ -86,7 +64,7 @@ fn request(event: &Event<'_>, watch: &Watch) -> Option<Record> {
         subresource: target.subresource.to_string(),
         namespace: namespace.to_owned(),
         name: target.name.to_string(),
-        uid: identity.uid.to_string(),
+        uid: deleted.unwrap_or(&target.uid).to_owned(),
         based_on: (event.verb == "update")
             .then(|| target.resource_version.parse().ok())
             .flatten(),
@@ -136,50 +114,51 @@ fn deletes_dry(event: &Event<'_>) -> bool {
     event.verb.starts_with("delete") && option().is_some_and(|all| all.items().next().is_some())
 }
 
-/// Adds the returned object, unless it is a `Status` or only a view of the object.
-fn attach(record: &mut Record, json: Cow<'_, str>) {
-    let Ok(returned) = sonic_rs::from_str::<Returned<'_>>(&json) else {
+/// Adds the returned object, unless it is a `Status` or only a view of the object. The items of a
+/// list of a built-in kind do not repeat its type, and are given `listed_as`: kind and API version.
+fn attach<'a>(record: &mut Borrowing<'a>, object: &Json<'a>, listed_as: Option<(&str, &str)>) {
+    let Some(meta) = Meta::of(object).filter(|meta| !meta.name.is_empty()) else {
         return;
     };
-    let metadata = returned.metadata;
-    if metadata.name.is_empty() {
+    record.name = meta.name.into();
+    record.uid = meta.uid.into();
+    let (kind, text) = (object.word("kind"), object.text());
+    if kind == "PartialObjectMetadata" || text.len() > MAX_OBJECT_BYTES {
         return;
     }
-    record.name = metadata.name.into_owned();
-    record.uid = metadata.uid.into_owned();
-    if returned.kind == "PartialObjectMetadata" || json.len() > MAX_OBJECT_BYTES {
-        return;
-    }
+    let (body, api_version) = match (listed_as, text.strip_prefix('{')) {
+        (Some((listed, version)), Some(members)) if kind.is_empty() => {
+            let typed = format!(r#"{{"kind":"{listed}","apiVersion":"{version}",{members}"#);
+            (typed.into(), version)
+        }
+        _ => (text.into(), object.word("apiVersion")),
+    };
+    let generation = object.at(&["metadata", "generation"]);
     record.object = Some(Object {
-        api_version: returned.api_version.into_owned(),
-        version: metadata.resource_version.parse().ok(),
-        generation: metadata.generation,
-        terminating: metadata.deletion_timestamp.is_some(),
-        json: json.into_owned(),
+        body,
+        api_version: api_version.into(),
+        version: meta.resource_version.parse().ok(),
+        generation: generation.and_then(|number| number.text().parse().ok()),
+        terminating: meta.terminating,
     });
 }
 
 /// One DELETE for each object in the list that a `deletecollection` returned, as admission sees it.
 fn deleted_items<'a>(
-    request: &Record,
+    request: &Borrowing<'a>,
     list: &Json<'a>,
-) -> Option<impl Iterator<Item = Record> + use<'a>> {
+) -> Option<impl Iterator<Item = Borrowing<'a>> + use<'a>> {
     let items = list.get("items")?.items();
-    // The items of a built-in kind do not repeat their type.
-    let kind = list.get("kind")?.text().replace("List\"", "\"");
-    let api_version = list.get("apiVersion")?.text();
+    let listed_as = (
+        list.word("kind").strip_suffix("List")?,
+        list.word("apiVersion"),
+    );
     let request = request.clone();
-    Some(items.filter_map(move |item| {
-        let json = if item.get("kind").is_some() {
-            item.text().into()
-        } else {
-            let members = item.text().strip_prefix('{')?;
-            format!(r#"{{"kind":{kind},"apiVersion":{api_version},{members}"#).into()
-        };
+    Some(items.map(move |item| {
         let mut record = request.clone();
-        attach(&mut record, json);
+        attach(&mut record, &item, Some(listed_as));
         record.effect = Effect::Deleted;
         record.request = digest((request.request, &record.name));
-        Some(record)
+        record
     }))
 }

@@ -1,4 +1,4 @@
-//! Finds the `audit.k8s.io` event on one line.
+//! Finds the `audit.k8s.io` events on one line, which is nearly always one.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -20,8 +20,7 @@ static FIND_TIME: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#""stage
     clippy::large_enum_variant,
     reason = "one exists at a time, and a box would cost an allocation a line"
 )]
-pub enum Line<'a> {
-    Blank,
+pub enum Found<'a> {
     NotAnEvent,
     /// A read, or a stage of a request that is not its last, with the time when it was logged.
     Other(Timestamp),
@@ -90,9 +89,13 @@ pub struct Status<'a> {
     pub code: u16,
     #[serde(borrow)]
     pub reason: Cow<'a, str>,
-    /// Of a DELETE, it names the uid that went.
-    #[serde(borrow)]
-    pub details: Option<ObjectRef<'a>>,
+    pub details: Option<Details>,
+}
+
+#[derive(Deserialize)]
+pub struct Details {
+    /// Of a DELETE, the uid that went.
+    pub uid: Option<String>,
 }
 
 impl Event<'_> {
@@ -103,38 +106,35 @@ impl Event<'_> {
 }
 
 /// Reads one line. Whatever comes before the event, such as a node's name or a time, is passed over.
-pub fn parse(line: &[u8]) -> Line<'_> {
+pub fn parse(line: &[u8]) -> impl Iterator<Item = Found<'_>> {
     let line = line.trim_ascii();
-    let Some(brace) = memchr(b'{', line) else {
-        return if line.is_empty() {
-            Line::Blank
-        } else {
-            Line::NotAnEvent
-        };
-    };
-    let text = &line[brace..];
-    // A server that died in mid-line starts its next event on that same line.
-    let last_opening = || {
-        let at = FIND_OPENING.find_iter(&text[1..]).last()?;
-        event(&text[1 + at..])
-    };
-    event(text)
-        .or_else(last_opening)
-        .unwrap_or(Line::NotAnEvent)
+    let whole = memchr(b'{', line).and_then(|brace| {
+        let text = &line[brace..];
+        skim(text).or_else(|| sonic_rs::from_slice(text).ok().map(classify))
+    });
+    let pieces = (whole.is_none() && !line.is_empty()).then(|| pieces(line));
+    whole.into_iter().chain(pieces.into_iter().flatten())
 }
 
-fn event(text: &[u8]) -> Option<Line<'_>> {
-    if let Some(logged) = skim(text) {
-        return Some(Line::Other(logged));
+/// Takes apart a line that is more than one event. A server that died in mid-line starts its next
+/// event on that same line, and some exports wrap events, or separate them with tabs.
+fn pieces(line: &[u8]) -> impl Iterator<Item = Found<'_>> {
+    let mut starts = FIND_OPENING.find_iter(line).peekable();
+    let none = starts.peek().is_none().then_some(Found::NotAnEvent);
+    let events = std::iter::from_fn(move || {
+        let text = &line[starts.next()?..starts.peek().copied().unwrap_or(line.len())];
+        let event = sonic_rs::Deserializer::from_slice(text).deserialize();
+        Some(event.map_or(Found::NotAnEvent, classify))
+    });
+    none.into_iter().chain(events)
+}
+
+fn classify(event: Event<'_>) -> Found<'_> {
+    if ends_write(event.stage.as_bytes(), event.verb.as_bytes()) {
+        Found::Write(event)
+    } else {
+        Found::Other(event.logged())
     }
-    let event: Event<'_> = sonic_rs::from_slice(text).ok()?;
-    Some(
-        if ends_write(event.stage.as_bytes(), event.verb.as_bytes()) {
-            Line::Write(event)
-        } else {
-            Line::Other(event.logged())
-        },
-    )
 }
 
 fn ends_write(stage: &[u8], verb: &[u8]) -> bool {
@@ -147,7 +147,7 @@ fn ends_write(stage: &[u8], verb: &[u8]) -> bool {
 
 /// Recognises, without parsing it, an event that is laid out as the server writes it and that ends
 /// no write. Most of a log is such events.
-fn skim(text: &[u8]) -> Option<Timestamp> {
+fn skim(text: &[u8]) -> Option<Found<'_>> {
     let mut rest = text.strip_prefix(OPENING)?;
     let mut member = |opening: &[u8]| {
         let (value, after) = up_to_quote(rest.strip_prefix(opening)?)?;
@@ -164,7 +164,7 @@ fn skim(text: &[u8]) -> Option<Timestamp> {
     }
     let at = FIND_TIME.find(rest)? + FIND_TIME.needle().len();
     let (time, _) = up_to_quote(&rest[at..])?;
-    std::str::from_utf8(time).ok()?.parse().ok()
+    Some(Found::Other(std::str::from_utf8(time).ok()?.parse().ok()?))
 }
 
 fn up_to_quote(text: &[u8]) -> Option<(&[u8], &[u8])> {

@@ -4,6 +4,7 @@
 //! them, drops copies (`order`), and shows each to the engine with its old object (`replay`).
 //! Every buffer on the way has a bound in bytes, so memory does not grow with the log.
 
+mod body;
 mod chunks;
 mod contents;
 mod error;

@@ -2,14 +2,13 @@
 
 use hashlink::LruCache;
 
+use super::body::Body;
 use super::record::{Object, Record};
-use crate::compare::Json;
 
 /// Beyond this, the objects that were written longest ago are forgotten.
 const BUDGET_BYTES: usize = 48 << 20;
 
 /// What the last logged write left.
-#[derive(Default)]
 pub struct Known {
     pub uid: String,
     /// When that write was made.
@@ -39,7 +38,8 @@ impl Known {
         let scaled_to = record.object.as_ref().map(|it| replicas(it).unwrap_or(0));
         let scaled = || {
             let (mut object, version) = (before?.object?, record.version()?);
-            object.json = with_replicas(&object.json, scaled_to?, version)?;
+            let body = splice(&object.body, &["spec", "replicas"], &scaled_to?.to_string())?;
+            object.body = with_version(&body, version)?;
             object.version = Some(version);
             object.generation = None;
             Some(object)
@@ -76,17 +76,17 @@ impl Known {
     }
 
     /// The `Scale` that the object had, made from the one that it has `now`.
-    pub fn scale(&self, now: &Object) -> Option<String> {
+    pub fn scale(&self, now: &Object) -> Option<Body> {
         let count = self.scaled_to.or_else(|| replicas(self.object.as_ref()?))?;
         let spec = match count {
             0 => "{}".to_owned(),
             _ => format!(r#"{{"replicas":{count}}}"#),
         };
-        with_version(&splice(&now.json, &["spec"], &spec)?, self.version?)
+        with_version(&splice(&now.body, &["spec"], &spec)?, self.version?)
     }
 
     fn bytes(&self) -> usize {
-        let json = self.object.as_ref().map_or(0, |it| it.json.capacity());
+        let json = self.object.as_ref().map_or(0, |it| it.body.text().len());
         2 * size_of::<Self>() + self.uid.len() + json
     }
 }
@@ -94,31 +94,27 @@ impl Known {
 /// The text before and after the resourceVersion.
 fn around_version(object: &Object) -> Option<(&[u8], &[u8])> {
     let member = format!(r#""resourceVersion":"{}""#, object.version?);
-    let text = object.json.as_bytes();
+    let text = object.body.text().as_bytes();
     let at = memchr::memmem::find(text, member.as_bytes())?;
     Some((&text[..at], &text[at + member.len()..]))
 }
 
 fn replicas(object: &Object) -> Option<u64> {
-    let count = Json::parse(&object.json)?.at(&["spec", "replicas"])?;
+    let count = object.body.json().at(&["spec", "replicas"])?;
     count.text().parse().ok()
 }
 
-fn with_replicas(json: &str, count: u64, version: u64) -> Option<String> {
-    let json = splice(json, &["spec", "replicas"], &count.to_string())?;
-    with_version(&json, version)
-}
-
-fn with_version(json: &str, version: u64) -> Option<String> {
+fn with_version(body: &Body, version: u64) -> Option<Body> {
     let path = ["metadata", "resourceVersion"];
-    splice(json, &path, &format!("\"{version}\""))
+    splice(body, &path, &format!("\"{version}\""))
 }
 
 /// Replaces one value and keeps every other byte, since equal bytes are what makes comparing quick.
-fn splice(json: &str, path: &[&str], value: &str) -> Option<String> {
-    let old = Json::parse(json)?.at(path)?.text();
-    let start = old.as_ptr().addr().checked_sub(json.as_ptr().addr())?;
-    Some([json.get(..start)?, value, json.get(start + old.len()..)?].concat())
+fn splice(body: &Body, path: &[&str], value: &str) -> Option<Body> {
+    let (text, old) = (body.text(), body.json().at(path)?.text());
+    let start = old.as_ptr().addr().checked_sub(text.as_ptr().addr())?;
+    let parts = [text.get(..start)?, value, text.get(start + old.len()..)?];
+    parts.concat().try_into().ok()
 }
 
 pub struct Objects {

@@ -108,10 +108,11 @@ impl Order {
             else {
                 break;
             };
-            let mut late = std::mem::take(&mut slots[here].record);
-            let early = &mut slots[before].record;
-            std::mem::swap(&mut late.microsecond, &mut early.microsecond);
-            slots[here].record = std::mem::replace(early, late);
+            let mut pair = slots.range_mut(before..=here).map(|slot| &mut slot.record);
+            if let (Some(early), Some(late)) = (pair.next(), pair.next_back()) {
+                std::mem::swap(&mut early.microsecond, &mut late.microsecond);
+                std::mem::swap(early, late);
+            }
             here = before;
         }
     }

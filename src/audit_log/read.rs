@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::chunks::{Chunk, Chunks};
 use super::inputs::Input;
-use super::line::{self, Line};
+use super::line::{self, Event, Found};
 use super::sort::{Key, Run, Sorter};
 use super::spill::Spill;
 use super::tally::Tally;
@@ -133,7 +133,7 @@ impl Pass<'_> {
             chunk.text.clear();
             return Ok(false);
         }
-        let is_event = |text| matches!(line::parse(text), Line::Other(_) | Line::Write(_));
+        let is_event = |text| line::parse(text).any(|it| !matches!(it, Found::NotAnEvent));
         let hopeless = chunk.first_line == 1
             && !input.is_expected_log()
             && chunks.lines() >= PATIENCE_LINES
@@ -147,38 +147,44 @@ impl Pass<'_> {
             tally.too_long.note(chunk.first_line - 1);
         }
         for (line, text) in (chunk.first_line..).zip(chunk.lines()) {
-            let event = match line::parse(text) {
-                Line::Blank => continue,
-                // The server was still writing this line when the log was copied.
-                Line::NotAnEvent if !text.ends_with(b"\n") && text.contains(&b'{') => continue,
-                Line::NotAnEvent => {
-                    tally.not_events.note(line);
-                    continue;
+            for found in line::parse(text) {
+                match found {
+                    // The server was still writing this line when the log was copied.
+                    Found::NotAnEvent if !text.ends_with(b"\n") && text.contains(&b'{') => {}
+                    Found::NotAnEvent => tally.not_events.note(line),
+                    Found::Other(logged) => tally.event(logged),
+                    Found::Write(event) => self.keep(&event, (input, line), &mut tally, sorter)?,
                 }
-                Line::Other(logged) => {
-                    tally.event(logged);
-                    continue;
-                }
-                Line::Write(event) => event,
-            };
-            tally.event(event.logged());
-            tally.writes += 1;
-            for record in event::records(&event, self.watch) {
-                if !self.watch.covers_namespace(&record.namespace) {
-                    tally.left_out += 1;
-                    // An APIService may point to a Service there.
-                    if !record.adds_or_removes_service() {
-                        continue;
-                    }
-                }
-                let key = Key {
-                    microsecond: record.microsecond,
-                    input,
-                    line,
-                };
-                sorter.push(key, &record)?;
             }
         }
         Ok(tally)
+    }
+
+    fn keep(
+        &self,
+        event: &Event<'_>,
+        (input, line): (usize, u64),
+        tally: &mut Tally,
+        sorter: &mut Sorter<'_>,
+    ) -> io::Result<()> {
+        tally.event(event.logged());
+        tally.writes += 1;
+        for record in event::records(event, self.watch) {
+            let watched = self.watch.covers_namespace(&record.namespace);
+            tally.left_out += u64::from(!watched);
+            // An APIService may point to a Service in any namespace.
+            if watched || record.adds_or_removes_service() {
+                let microsecond = record.microsecond;
+                sorter.push(
+                    Key {
+                        microsecond,
+                        input,
+                        line,
+                    },
+                    &record,
+                )?;
+            }
+        }
+        Ok(())
     }
 }

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::body::Body;
 use crate::engine::{Target, Writer};
 
 /// How much the audit policy had the server log of a request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Level {
-    #[default]
     None,
     Metadata,
     Request,
@@ -15,10 +15,9 @@ pub enum Level {
 }
 
 /// What came of a write.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effect {
     Created,
-    #[default]
     Updated,
     Deleted,
     /// A `deletecollection` whose response was not logged, so that its objects have no names.
@@ -37,9 +36,9 @@ impl Effect {
 }
 
 /// An object as the server returned it. It has no `Debug`, since it may be a Secret.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Object {
-    pub json: String,
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Object<B = Body> {
+    pub body: B,
     pub api_version: String,
     pub version: Option<u64>,
     pub generation: Option<u64>,
@@ -47,8 +46,9 @@ pub struct Object {
 }
 
 /// A write to one object. A part that the log does not give is empty.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Record {
+/// On its way into the sort, its body is still borrowed from the line.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record<B = Body> {
     /// When the request arrived. Unlike the time of the response, this puts a cause before its effect.
     pub microsecond: i64,
     /// The same in every copy of one request.
@@ -66,10 +66,10 @@ pub struct Record {
     pub uid: String,
     /// The resourceVersion that a PUT was conditional on.
     pub based_on: Option<u64>,
-    pub object: Option<Object>,
+    pub object: Option<Object<B>>,
 }
 
-impl Record {
+impl<B> Record<B> {
     pub fn writer(&self) -> Writer<'_> {
         Writer {
             user: &self.user,
@@ -107,16 +107,18 @@ impl Record {
     pub fn version(&self) -> Option<u64> {
         self.object.as_ref()?.version
     }
+}
 
+impl Record {
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
         let texts = [&self.user, &self.namespace, &self.name, &self.uid]
             .into_iter()
             .chain([&self.group, &self.resource, &self.subresource])
             .chain(&self.field_manager)
-            .chain(&self.user_agent)
-            .chain(self.object.iter().map(|object| &object.json));
-        size_of::<Self>() + texts.map(|text| text.len() + 16).sum::<usize>()
+            .chain(&self.user_agent);
+        let body = self.object.as_ref().map_or(0, |it| it.body.text().len());
+        size_of::<Self>() + body + texts.map(|text| text.len() + 16).sum::<usize>()
     }
 }
 

@@ -7,9 +7,8 @@ use hashlink::LruCache;
 use jiff::Timestamp;
 
 use super::objects::{Known, Objects};
-use super::record::{Effect, Level, Object, Record};
+use super::record::{Effect, Level, Record};
 use super::services::Services;
-use crate::compare::Json;
 use crate::engine::{Engine, Namespace, Now, Operation, Request, RequestResult, Write};
 use crate::policy::{Config, MODE_KEY};
 use crate::report::Cause;
@@ -95,7 +94,7 @@ impl<'a> Replay<'a> {
             self.delete(key, deletion);
         }
         self.follow_namespace(&record);
-        let new = record.object.as_ref().and_then(parsed);
+        let new = record.object.as_ref().map(|it| it.body.json());
         let operation = new.map(|new| Operation::Create { new });
         self.show(&record, operation, RequestResult::Created);
         self.objects.put(key, Known::after(record));
@@ -115,7 +114,7 @@ impl<'a> Replay<'a> {
         let scale = known.as_ref().filter(|_| scales);
         let scale = scale.and_then(|known| known.scale(record.object.as_ref()?));
         let operation = record.object.as_ref().and_then(|object| {
-            let new = parsed(object)?;
+            let new = object.body.json();
             let old_version = record.based_on.or(known.as_ref().and_then(|it| it.version));
             // A dropped write returns the version that it found. So does the one that removes the
             // last finalizer, since the object goes before a new version is stored.
@@ -123,10 +122,12 @@ impl<'a> Replay<'a> {
                 if old_version.is_some() && old_version == object.version && !object.terminating {
                     new.clone()
                 } else if scales {
-                    Json::parse(scale.as_ref()?)?
+                    scale.as_ref()?.json()
                 } else {
                     let old = known.as_ref()?.object.as_ref();
-                    parsed(old.filter(|old| old.api_version == object.api_version)?)?
+                    old.filter(|old| old.api_version == object.api_version)?
+                        .body
+                        .json()
                 };
             Some(Operation::Update { old, new })
         });
@@ -149,7 +150,9 @@ impl<'a> Replay<'a> {
             Some(returned) if !returned.terminating => Some(returned),
             returned => kept.or(returned.as_ref()),
         };
-        let operation = old.and_then(parsed).map(|old| Operation::Delete { old });
+        let operation = old.map(|it| Operation::Delete {
+            old: it.body.json(),
+        });
         self.show(&record, operation, RequestResult::Deleted);
         self.follow_namespace(&record);
         if record.object.as_ref().is_some_and(|left| left.terminating) {
@@ -166,7 +169,7 @@ impl<'a> Replay<'a> {
             self.engine.remove_namespace(&record.name);
         }
         if let Some(object) = &record.object {
-            let label = parsed(object).and_then(|it| it.at(&["metadata", "labels", MODE_KEY]));
+            let label = object.body.json().at(&["metadata", "labels", MODE_KEY]);
             let namespace = Namespace {
                 mode: label.and_then(|label| label.as_str()?.parse().ok()),
                 terminating: object.terminating,
@@ -224,8 +227,4 @@ impl<'a> Replay<'a> {
         let time = Timestamp::from_microsecond(record.microsecond).ok()?;
         self.period.contains(&time).then(|| Now::at(time))
     }
-}
-
-fn parsed(object: &Object) -> Option<Json<'_>> {
-    Json::parse(&object.json)
 }

@@ -3,7 +3,6 @@
 use hashlink::LruCache;
 
 use super::record::{Effect, Record, digest};
-use crate::compare::Json;
 use crate::engine::{Engine, Now, Reference};
 use crate::policy::qualified;
 
@@ -45,8 +44,7 @@ impl Services {
                 .object
                 .as_ref()
                 .filter(|_| record.effect != Effect::Deleted);
-            let object = left.and_then(|object| Json::parse(&object.json));
-            let found = object.map(|object| Reference::all_in(&resource, &object));
+            let found = left.map(|object| Reference::all_in(&resource, &object.body.json()));
             match found.filter(|found| !found.is_empty()) {
                 Some(found) => self.references.insert(record.object_key(), found),
                 None => self.references.remove(&record.object_key()),

@@ -42,11 +42,12 @@ const RELATIVES: &[(&[u8], &str)] = &[
 pub struct Skipped {
     pub count: u64,
     pub first_line: Option<u64>,
+    last_line: Option<u64>,
 }
 
 impl Skipped {
     pub fn note(&mut self, line: u64) {
-        self.count += 1;
+        self.count += u64::from(self.last_line.replace(line) != Some(line));
         self.first_line.get_or_insert(line);
     }
 

@@ -13,8 +13,14 @@ fn a_log_as_people_save_it_reads_like_a_clean_one() {
     let before = |prefix: &str| joined(log.lines().map(|line| [prefix, line].concat()));
     let utf16 = format!("\u{feff}{log}");
     let (head, tail) = log.split_at(log.len() / 2);
-    let variants: [(&str, Vec<u8>); 12] = [
+    let variants: [(&str, Vec<u8>); 15] = [
         ("CRLF", log.replace('\n', "\r\n").into()),
+        ("CR alone", log.replace('\n', "\r").into()),
+        ("tabs between events", log.replace('\n', "\t").into()),
+        (
+            "wrapped",
+            joined(log.lines().map(|line| format!(r#"{{"event":{line}}},"#))).into(),
+        ),
         ("BOM", format!("\u{feff}{log}").into()),
         ("BOMs of joined files", before("\u{feff}").into()),
         (

@@ -108,7 +108,7 @@ proptest! {
         let scanned = scan.run(&engine, &ProgressBar::hidden()).unwrap();
 
         let total = scanned.contents.total;
-        prop_assert_eq!(total.events + total.not_events.count, lines);
+        prop_assert!(total.events + total.not_events.count >= lines);
         prop_assert!(total.writes >= whole_writes);
     }
 }

@@ -1,0 +1,41 @@
+//! An object's text, kept together with the proof that it is JSON.
+//!
+//! Checking takes nearly as long as judging. This way it happens once for each object, on the
+//! merging thread, and the engine's thread only judges.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::compare::Json;
+
+self_cell::self_cell!(
+    struct Checked {
+        owner: String,
+        #[covariant]
+        dependent: Json,
+    }
+);
+
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Body(Arc<Checked>);
+
+impl Body {
+    pub fn json(&self) -> Json<'_> {
+        self.0.borrow_dependent().clone()
+    }
+
+    pub fn text(&self) -> &str {
+        self.0.borrow_owner()
+    }
+}
+
+impl TryFrom<String> for Body {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let checked = Checked::try_new(text, |text| Json::parse(text).ok_or("not JSON"))?;
+        Ok(Self(Arc::new(checked)))
+    }
+}
