@@ -5,11 +5,17 @@ use std::time::Duration;
 
 use super::memory::share;
 use super::scene::{Object, Scene};
-use crate::compare::{Json, Kind, Meta, Outline};
+use crate::compare::{Json, Kind, Meta, Outline, fingerprint};
 use crate::policy::Mode;
 
-/// Most DELETEs are never followed by a CREATE, so the text is kept and compared only if one comes.
-pub enum Remains {
+/// What is taken from an object as it is deleted.
+pub struct Remains {
+    fingerprint: u64,
+    content: Content,
+}
+
+enum Content {
+    /// Most DELETEs are never followed by a CREATE, so the text is compared only if one comes.
     Text(Box<str>),
     /// For Secrets, of which only digests may outlive the request, and for large objects.
     Outline(Outline),
@@ -19,19 +25,32 @@ pub enum Remains {
 
 impl Remains {
     pub fn of(scene: &Scene<'_>) -> Self {
-        let largest_text = scene.room(share::LIVES).bytes / 12;
-        match scene.object {
-            None => Self::Unknown,
-            Some(Object { json, .. })
-                if scene.kind != Kind::Secret && json.text().len() <= largest_text =>
-            {
-                Self::Text(json.text().into())
-            }
-            Some(Object { json, meta }) => {
-                Self::Outline(Outline::of(json, meta, scene.kind, scene.digester))
-            }
+        let Some(Object { json, meta }) = scene.object else {
+            return Self {
+                fingerprint: 0,
+                content: Content::Unknown,
+            };
+        };
+        let content = if scene.kind != Kind::Secret
+            && json.text().len() <= scene.room(share::LIVES).bytes / 12
+        {
+            Content::Text(json.text().into())
+        } else {
+            Content::Outline(Outline::of(json, meta, scene.kind, scene.digester))
+        };
+        Self {
+            fingerprint: fingerprint(json, scene.kind, scene.digester),
+            content,
         }
     }
+}
+
+/// Digests of a CREATE, by which to know it when it comes again.
+#[derive(Clone, Copy)]
+pub struct Birth {
+    fingerprint: u64,
+    /// Where it took an outline to judge it.
+    outline: Option<u64>,
 }
 
 /// What a CREATE is to the object last deleted under its name.
@@ -52,8 +71,8 @@ pub struct Corpse {
     remains: Arc<Remains>,
     /// A digest of its API version and its owner's uid.
     lineage: u64,
-    /// A digest of the CREATE that made it, if that was itself a return.
-    birth: Option<u64>,
+    /// The CREATE that made it, if that was itself a return.
+    birth: Option<Birth>,
 }
 
 fn lineage(scene: &Scene<'_>) -> u64 {
@@ -66,7 +85,7 @@ fn lineage(scene: &Scene<'_>) -> u64 {
 }
 
 impl Corpse {
-    pub fn new(scene: &Scene<'_>, remains: Remains, birth: Option<u64>) -> Self {
+    pub fn new(scene: &Scene<'_>, remains: Remains, birth: Option<Birth>) -> Self {
         Self {
             remains: Arc::new(remains),
             lineage: lineage(scene),
@@ -74,21 +93,26 @@ impl Corpse {
         }
     }
 
-    /// Judges the CREATE in `scene`, and gives a digest of it where contents were compared.
-    pub fn judge(&self, scene: &Scene<'_>) -> (Return, Option<u64>) {
+    /// Judges the CREATE in `scene`.
+    pub fn judge(&self, scene: &Scene<'_>) -> (Return, Option<Birth>) {
         let Some(new) = scene
             .object
-            .filter(|_| !matches!(*self.remains, Remains::Unknown))
+            .filter(|_| !matches!(self.remains.content, Content::Unknown))
         else {
             return (Return::Unproven, None);
         };
-        if self.lineage != lineage(scene) {
-            return (Return::Unrelated, None);
+        let mut birth = Birth {
+            fingerprint: fingerprint(&new.json, scene.kind, scene.digester),
+            outline: None,
+        };
+        if birth.fingerprint == self.remains.fingerprint {
+            return (Return::Same, Some(birth));
         }
         let compare =
             |outline: &Outline| outline.compare(&new.json, &new.meta, scene.kind, scene.digester);
-        let successor = match &*self.remains {
-            Remains::Text(text) => Json::parse(text).and_then(|old| {
+        let successor = match &self.remains.content {
+            _ if self.lineage != lineage(scene) => None,
+            Content::Text(text) => Json::parse(text).and_then(|old| {
                 Some(compare(&Outline::of(
                     &old,
                     &Meta::of(&old)?,
@@ -96,22 +120,21 @@ impl Corpse {
                     scene.digester,
                 )))
             }),
-            Remains::Outline(outline) => Some(compare(outline)),
-            Remains::Unknown => None,
+            Content::Outline(outline) => Some(compare(outline)),
+            Content::Unknown => None,
         };
         let Some(successor) = successor else {
             return (Return::Unrelated, None);
         };
-        let is_same = successor.differing.is_empty()
-            && (successor.lacks_only_additions || self.birth == Some(successor.digest));
-        (
-            if is_same {
-                Return::Same
-            } else {
-                Return::Different(successor.differing)
-            },
-            Some(successor.digest),
-        )
+        birth.outline = Some(successor.digest);
+        let repeats = self.birth.is_some_and(|last| {
+            last.fingerprint == birth.fingerprint || last.outline == birth.outline
+        });
+        if successor.differing.is_empty() && (successor.lacks_only_additions || repeats) {
+            (Return::Same, Some(birth))
+        } else {
+            (Return::Different(successor.differing), Some(birth))
+        }
     }
 }
 
@@ -139,10 +162,10 @@ impl Grave {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let remains = match &*self.corpse.remains {
-            Remains::Text(text) => text.len(),
-            Remains::Outline(outline) => outline.bytes(),
-            Remains::Unknown => 0,
+        let remains = match &self.corpse.remains.content {
+            Content::Text(text) => text.len(),
+            Content::Outline(outline) => outline.bytes(),
+            Content::Unknown => 0,
         };
         remains + self.deleter.len() + 64
     }

@@ -3,9 +3,11 @@
 
 use std::time::Duration;
 
+use super::actors;
 use super::breaker::Opening;
 use super::memory::{Memory, Remembered, share};
 use super::scene::Scene;
+use crate::compare::Meta;
 
 #[derive(Default)]
 pub struct Holds {
@@ -13,6 +15,8 @@ pub struct Holds {
     absences: Memory<Absences>,
     /// By controller and namespace.
     rests: Memory<Rest>,
+    /// By an object's uid, the operator that has made children for it.
+    operators: Memory<u64>,
 }
 
 /// What one controller has lately deleted that has not come back.
@@ -119,6 +123,28 @@ impl Holds {
                 rest.armed_until = rest.armed_until.max(until);
             },
         );
+    }
+
+    pub fn created_child(&mut self, scene: &Scene<'_>) {
+        let owner = scene
+            .meta()
+            .and_then(Meta::owner)
+            .filter(|_| !actors::is_kubernetes(scene.controller));
+        if let Some(owner) = owner {
+            self.operators.change(
+                scene.digester.fast(owner.uid),
+                scene.room(share::MINOR),
+                |operator| *operator = scene.controller_id,
+            );
+        }
+    }
+
+    /// Whether a deleted object was a request to some other operator. A test suite makes and deletes
+    /// such objects under one name all day, and that cannot be told from a loop.
+    pub fn was_a_request(&self, uid: u64, deleter: u64) -> bool {
+        self.operators
+            .get(uid)
+            .is_some_and(|&operator| operator != deleter)
     }
 
     /// A controller that creates a name not seen before is bringing something up.

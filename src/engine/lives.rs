@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::breaker::{Breaker, Terms};
 use super::clerk::Clerk;
-use super::grave::{Corpse, Grave, Remains, Return};
+use super::grave::{Birth, Corpse, Grave, Remains, Return};
 use super::holds::Holds;
 use super::ledger::FindingId;
 use super::memory::{Memory, Remembered, Roster, Seen, share};
 use super::scene::Scene;
 use super::tally::Tally;
 use super::{Outcome, actors, messages};
-use crate::compare::Kind;
+use crate::compare::{Kind, Meta};
 use crate::policy::{Mode, Rate};
 use crate::report::{Cause, Finding, FindingKind, Verdict};
 
@@ -29,8 +29,8 @@ struct Life {
     grave: Option<Grave>,
     /// Whether the name has ever come back.
     returned: bool,
-    /// A digest of the latest CREATE.
-    birth: Option<u64>,
+    /// The latest CREATE.
+    birth: Option<Birth>,
     recreations: u64,
     creators: Roster<Creator, 4>,
     /// By deleter.
@@ -193,9 +193,8 @@ impl Lives {
                 grave.map_or(scene.controller_id, |grave| grave.deleter_id),
             ),
         }
-        let is_generated = scene
-            .meta()
-            .is_some_and(crate::compare::Meta::has_generated_name);
+        holds.created_child(scene);
+        let is_generated = scene.meta().is_some_and(Meta::has_generated_name);
         let is_new = self.seen.insert(scene.object_id) && self.lives.get(scene.object_id).is_none();
         if is_new && !is_generated {
             holds.created_new_name(scene);
@@ -218,7 +217,7 @@ impl Lives {
         &mut self,
         clerk: &mut Clerk<'_, '_>,
         holds: &mut Holds,
-        (verdict, birth): (Return, Option<u64>),
+        (verdict, birth): (Return, Option<Birth>),
         is_annotated: bool,
     ) {
         let scene = clerk.scene;
@@ -312,6 +311,7 @@ impl Life {
         let breakers = &scene.config.thresholds.breakers;
         let rate = match grave.mode {
             _ if scene.kind.reruns() || actors::is_janitor(&grave.deleter) => return,
+            _ if holds.was_a_request(grave.uid, grave.deleter_id) => return,
             Mode::Off | Mode::Audit => return,
             Mode::Enforce => breakers.recreate,
             Mode::Strict => Rate {

@@ -4,7 +4,7 @@ use churnguard::engine::{Namespace, Outcome};
 use serde_json::json;
 
 use crate::objects::{widget, with};
-use crate::sim::{OTHER, Sim, is_rejected};
+use crate::sim::{OPERATOR, OTHER, Sim, is_rejected};
 
 /// Reconciles every `period`, and after an error backs off from 5 ms as controllers do.
 pub fn run(sim: &mut Sim, seconds: f64, period: f64, mut reconcile: impl FnMut(&mut Sim) -> bool) {
@@ -165,6 +165,23 @@ fn breakers_rest_while_a_controller_brings_something_up() {
         assert!(sim.wait(1.0).recreate(&widget("a")).is_some());
     }
     assert!((0..200).any(|_| sim.wait(1.0).recreate(&widget("a")).is_none()));
+}
+
+#[test]
+fn a_suite_that_reuses_a_parent_is_not_rejected_but_a_loop_with_pods_is() {
+    let statefulsets = "system:serviceaccount:kube-system:statefulset-controller";
+    for (childs_creator, is_stopped) in [(OTHER, false), (OPERATOR, true), (statefulsets, true)] {
+        let mut sim = started("mode: enforce");
+        let stopped = (0..50).any(|_| {
+            let owner = json!({"uid": sim.get(&widget("a")).unwrap()["metadata"]["uid"]});
+            sim.by(childs_creator).create(&with(
+                &widget("child"),
+                json!({"metadata": {"ownerReferences": [owner]}}),
+            ));
+            sim.by(OPERATOR).recreate(&widget("a")).is_none()
+        });
+        assert_eq!(stopped, is_stopped, "{childs_creator}");
+    }
 }
 
 #[test]
