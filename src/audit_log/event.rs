@@ -114,7 +114,7 @@ fn deletes_dry(event: &Event<'_>) -> bool {
     event.verb.starts_with("delete") && option().is_some_and(|all| all.items().next().is_some())
 }
 
-/// Adds the returned object, unless it is a `Status` or only a view of the object. The items of a
+/// Adds the returned object, unless it is a `Status`. The items of a
 /// list of a built-in kind do not repeat its type, and are given `listed_as`: kind and API version.
 fn attach<'a>(record: &mut Borrowing<'a>, object: &Json<'a>, listed_as: Option<(&str, &str)>) {
     let Some(meta) = Meta::of(object).filter(|meta| !meta.name.is_empty()) else {
@@ -123,7 +123,8 @@ fn attach<'a>(record: &mut Borrowing<'a>, object: &Json<'a>, listed_as: Option<(
     record.name = meta.name.into();
     record.uid = meta.uid.into();
     let (kind, text) = (object.word("kind"), object.text());
-    if kind == "PartialObjectMetadata" || text.len() > MAX_OBJECT_BYTES {
+    let partial = kind == "PartialObjectMetadata";
+    if (partial && record.effect != Effect::Updated) || text.len() > MAX_OBJECT_BYTES {
         return;
     }
     let (body, api_version) = match (listed_as, text.strip_prefix('{')) {
@@ -140,6 +141,7 @@ fn attach<'a>(record: &mut Borrowing<'a>, object: &Json<'a>, listed_as: Option<(
         version: meta.resource_version.parse().ok(),
         generation: generation.and_then(|number| number.text().parse().ok()),
         terminating: meta.terminating,
+        partial,
     });
 }
 

@@ -5,8 +5,10 @@ use hashlink::LruCache;
 use super::body::Body;
 use super::record::{Object, Record};
 
-/// Beyond this, the objects that were written longest ago are forgotten.
+/// Beyond this, the objects that were written longest ago lose their contents.
 const BUDGET_BYTES: usize = 48 << 20;
+/// So many of those keep their resourceVersion, which is all that it takes to tell a no-op.
+const MAX_FADED: usize = 50_000;
 
 /// What the last logged write left.
 pub struct Known {
@@ -27,7 +29,7 @@ impl Known {
             version: record.version(),
             uid: record.uid,
             microsecond: record.microsecond,
-            object: record.object,
+            object: record.object.filter(|object| !object.partial),
             scaled_to: None,
         }
     }
@@ -119,6 +121,7 @@ fn splice(body: &Body, path: &[&str], value: &str) -> Option<Body> {
 
 pub struct Objects {
     known: LruCache<u64, Known>,
+    faded: LruCache<u64, Known>,
     bytes: usize,
 }
 
@@ -126,25 +129,66 @@ impl Objects {
     pub fn new() -> Self {
         Self {
             known: LruCache::new_unbounded(),
+            faded: LruCache::new(MAX_FADED),
             bytes: 0,
         }
     }
 
     pub fn take(&mut self, key: u64) -> Option<Known> {
-        let known = self.known.remove(&key)?;
+        let Some(known) = self.known.remove(&key) else {
+            return self.faded.remove(&key);
+        };
         self.bytes -= known.bytes();
         Some(known)
     }
 
     pub fn put(&mut self, key: u64, known: Known) {
+        self.take(key);
         self.bytes += known.bytes();
-        if let Some(replaced) = self.known.insert(key, known) {
-            self.bytes -= replaced.bytes();
-        }
+        self.known.insert(key, known);
         while self.bytes > BUDGET_BYTES
-            && let Some((_, oldest)) = self.known.remove_lru()
+            && let Some((key, mut oldest)) = self.known.remove_lru()
         {
             self.bytes -= oldest.bytes();
+            oldest.object = None;
+            self.faded.insert(key, oldest);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_budget_the_oldest_keep_only_their_version() {
+        let body = Body::try_from(format!("\"{}\"", "x".repeat(1 << 20))).unwrap();
+        let mut objects = Objects::new();
+        for key in 0..100 {
+            let object = Object {
+                body: body.clone(),
+                api_version: "v1".into(),
+                version: Some(key),
+                generation: None,
+                terminating: false,
+                partial: false,
+            };
+            let known = Known {
+                uid: String::new(),
+                microsecond: 0,
+                version: Some(key),
+                object: Some(object),
+                scaled_to: None,
+            };
+            objects.put(key, known);
+            assert!(objects.bytes <= BUDGET_BYTES);
+        }
+        let mut left = |key| {
+            objects
+                .take(key)
+                .map(|it| (it.version, it.object.is_some()))
+        };
+        assert_eq!(left(0), Some((Some(0), false)));
+        assert_eq!(left(99), Some((Some(99), true)));
     }
 }

@@ -43,6 +43,8 @@ pub struct Object<B = Body> {
     pub version: Option<u64>,
     pub generation: Option<u64>,
     pub terminating: bool,
+    /// The client asked for only the metadata. That is enough to tell a no-op, and nothing else.
+    pub partial: bool,
 }
 
 /// A write to one object. A part that the log does not give is empty.

@@ -109,7 +109,7 @@ impl<'a> Replay<'a> {
             self.show(&record, None, RequestResult::Updated);
             return self.objects.put(key, newer);
         }
-        let known = known.filter(|known| known.leads_to(&record));
+        let mut known = known.filter(|known| known.leads_to(&record));
         let scales = record.subresource == "scale";
         let scale = known.as_ref().filter(|_| scales);
         let scale = scale.and_then(|known| known.scale(record.object.as_ref()?));
@@ -133,6 +133,11 @@ impl<'a> Replay<'a> {
         });
         self.show(&record, operation, RequestResult::Updated);
         self.follow_namespace(&record);
+        let unchanged = |it: &Known| it.object.is_some() && it.version == record.version();
+        let partial = record.object.as_ref().is_some_and(|object| object.partial);
+        if partial && let Some(whole) = known.take_if(|it| unchanged(it)) {
+            return self.objects.put(key, whole);
+        }
         let after = if scales {
             Known::after_scaling(known, record)
         } else {

@@ -47,6 +47,19 @@ fn a_put_is_a_proven_no_op_at_first_sight() {
 }
 
 #[test]
+fn a_response_of_only_metadata_shows_a_no_op_and_no_more() {
+    let log = edited(&both_logs(), |event| {
+        if event["verb"] == "update" && event["responseObject"].is_object() {
+            let metadata = event["responseObject"]["metadata"].take();
+            event["responseObject"] = json!({"kind": "PartialObjectMetadata", "apiVersion": "meta.k8s.io/v1", "metadata": metadata});
+        }
+    });
+    let mut expected = FINDINGS.to_vec();
+    expected.retain(|finding| !finding.starts_with("fight"));
+    assert_eq!(scan(log).findings(), expected);
+}
+
+#[test]
 fn a_policy_may_omit_managed_fields() {
     let log = edited(&both_logs(), |event| {
         if let Some(Value::Object(metadata)) = event.pointer_mut("/responseObject/metadata") {
