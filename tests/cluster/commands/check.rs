@@ -246,4 +246,24 @@ async fn serve_gates_a_suite_by_itself() {
         (Some(0), 0),
         "an earlier run's findings"
     );
+
+    let guard = plane.guard().args(&["--check"]).start().await;
+    operator
+        .create(&objects::config_map("seen", ""))
+        .await
+        .unwrap();
+    let off = [
+        "annotate",
+        "validatingwebhookconfiguration/churnguard",
+        "churnguard.dev/off=true",
+    ];
+    plane.kubectl(&off).await.ok();
+    eventually_eq("the guard's readiness", Some(503), async || {
+        http_get(guard.metrics_addr(), "/readyz")
+            .await
+            .map(|(status, _)| status)
+    })
+    .await;
+    assert_eq!(guard.process.stop().await.code(), Some(2));
+    assert!(guard.log().contains("not being called for part of the run"));
 }
