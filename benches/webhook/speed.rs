@@ -10,28 +10,52 @@ use crate::{
 /// The first round warms up, and the figure is the median of the others.
 const ROUNDS: u64 = 12;
 
+const CONNECTIONS: u64 = 4;
+
 pub async fn cpu() {
     table::heading("CPU per review", "floor");
-    for (size, batch) in [(2_000, 4000), (17_000, 3000), (600_000, 100)] {
+    for (size, batch) in [(2_000, 4000), (17_000, 3000), (600_000, 96)] {
         let traffic = Traffic::new(size);
         for kind in Kind::ALL {
-            let servers = [Server::start(&[]).await, floor::start().await];
-            let [guard, floor] = take_turns(&servers, 4, |server, load, round| {
-                let before = server.cpu();
-                let numbers = round * batch..(round + 1) * batch;
-                load.send(&numbers, None, &|n| traffic.review(kind, n));
-                micros(server.cpu().saturating_sub(before)) / batch as f64
-            });
-            load::assert_counted(&servers[0], (0..ROUNDS * batch).map(|_| kind)).await;
             let most = if (size, kind) == (17_000, Kind::NoOp) {
                 1.75
             } else {
                 3.0
             };
             let what = format!("{} KB, {kind:?}", size / 1000);
-            table::row(&what, "µs", guard, Some(floor), Target::TimesBaseline(most));
+            let guard = cpu_row(&what, most, batch, |n| traffic.review(kind, n)).await;
+            load::assert_counted(&guard, (0..ROUNDS * batch).map(|_| kind)).await;
         }
+        // Both halves of a recreation go over one connection, which keeps them in order.
+        let half = |n| {
+            let (turn, connection) = (n / CONNECTIONS, n % CONNECTIONS);
+            traffic.recreation(turn / 2 * CONNECTIONS + connection, turn % 2 == 1)
+        };
+        let guard = cpu_row(&format!("{} KB, Recreate", size / 1000), 3.0, batch, half).await;
+        let counted = guard
+            .metric("requests_total", &[("verdict", "recreate")])
+            .await;
+        assert_eq!(counted, ROUNDS * batch / 2);
     }
+}
+
+/// Measures one sort of review on a new guard, which it gives back for its counts to be checked.
+async fn cpu_row(
+    what: &str,
+    most: f64,
+    batch: u64,
+    review: impl Fn(u64) -> String + Sync,
+) -> Server {
+    let servers = [Server::start(&[]).await, floor::start().await];
+    let connections = CONNECTIONS.try_into().unwrap();
+    let [guard, floor] = take_turns(&servers, connections, |server, load, round| {
+        let before = server.cpu();
+        load.send(&(round * batch..(round + 1) * batch), None, &review);
+        micros(server.cpu().saturating_sub(before)) / batch as f64
+    });
+    table::row(what, "µs", guard, Some(floor), Target::TimesBaseline(most));
+    let [guard, _] = servers;
+    guard
 }
 
 pub async fn latency() {

@@ -7,7 +7,7 @@ use http_body_util::{BodyExt, Full};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::{Value, json};
 
-use crate::support::{Fill, Server, Template, padded_no_op, review, sample};
+use crate::support::{Fill, Kind, Server, Template, Traffic, padded_no_op, review, sample};
 
 const OPERATOR: &str = "system:serviceaccount:shop:web-operator";
 
@@ -204,4 +204,29 @@ async fn a_user_name_cannot_break_out_of_its_label() {
         "{page}"
     );
     assert!(!page.contains("\nforged_metric"));
+}
+
+#[tokio::test]
+async fn every_sort_of_write_to_every_kind_gets_its_verdict() {
+    let traffic = Traffic::new(6000);
+    let server = Server::start(&[]).await;
+    let mut client = server.connect();
+    let mut verdict = |review: String| {
+        let response = client.validate(review).response();
+        let verdict = response["auditAnnotations"]["verdict"].as_str();
+        verdict.unwrap_or("changed").to_owned()
+    };
+    for (n, kind) in (0..20).zip(Kind::ALL.into_iter().cycle()) {
+        assert_eq!(verdict(traffic.review(kind, n)), kind.verdict(), "{n}");
+        assert_eq!(
+            verdict(traffic.recreation(100 + n, false)),
+            "changed",
+            "{n}"
+        );
+        assert_eq!(
+            verdict(traffic.recreation(100 + n, true)),
+            "recreate",
+            "{n}"
+        );
+    }
 }

@@ -6,7 +6,7 @@ pub mod listen;
 mod logs;
 mod reload;
 
-use std::{env, net::SocketAddr, num::NonZero, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{env, net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::{
@@ -24,8 +24,9 @@ use crate::{
     tls,
 };
 
-/// One thread outruns an API server. A few keep a large review from holding up the others.
-const MAX_THREADS: usize = 4;
+/// One thread outruns an API server, and a second keeps a large review from holding up the others.
+/// More would cost memory: the allocator keeps what each thread has freed for that thread.
+const THREADS: usize = 2;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -118,9 +119,8 @@ fn default_cert_dir() -> Option<PathBuf> {
 
 /// The runtime that the webhook runs on.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(cores.clamp(2, MAX_THREADS))
+        .worker_threads(THREADS)
         .enable_all()
         .build()
 }

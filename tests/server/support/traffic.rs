@@ -97,8 +97,23 @@ impl Traffic {
             Kind::Create => (None, Some(old)),
             Kind::Delete => (Some(old), None),
         };
-        let user = format!("system:serviceaccount:ops-{}:operator", key % self.users);
-        review(template, &user, old, new)
+        review(template, &self.user(key), old, new)
+    }
+
+    /// One half of the `key`th recreation: its DELETE, or the CREATE that brings the object back.
+    pub fn recreation(&self, key: u64, creates: bool) -> String {
+        let template = &self.wholes[usize::try_from(key).unwrap() % self.wholes.len()];
+        let fill = Fill {
+            key,
+            uid: key * 2 + u64::from(creates),
+            ..Fill::default()
+        };
+        let (old, new) = ((!creates).then_some(fill), creates.then_some(fill));
+        review(template, &self.user(key), old, new)
+    }
+
+    fn user(&self, key: u64) -> String {
+        format!("system:serviceaccount:ops-{}:operator", key % self.users)
     }
 }
 
