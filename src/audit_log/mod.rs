@@ -2,7 +2,7 @@
 //!
 //! The first pass (`read`) finds the writes in all inputs and sorts them by time. The second merges
 //! them, drops copies (`order`), and shows each to the engine with its old object (`replay`).
-//! Every buffer on the way has a bound in bytes, so memory does not grow with the log.
+//! Every buffer on the way has a bound, so memory levels off however long the log.
 
 mod body;
 mod chunks;
