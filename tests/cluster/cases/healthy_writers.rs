@@ -199,10 +199,7 @@ async fn fifty_tests_in_a_row_use_the_same_names() {
         secret("sample-password", "value"),
     ];
     for index in 0..50 {
-        let parent = suite
-            .create(&config_map("sample", &format!("test {index}")))
-            .await
-            .unwrap();
+        let parent = suite.create(&config_map("sample", "same")).await.unwrap();
         for child in &children {
             operator.create(&owned_by(child, &parent)).await.unwrap();
         }
@@ -216,9 +213,7 @@ async fn fifty_tests_in_a_row_use_the_same_names() {
     }
 
     assert_eq!(metrics().await.verdicts(&operator.name, "changed"), 100);
-    let mut findings = expect::findings(&namespace).await;
-    // The suite does put fifty different parents under one name, which is fair to point out.
-    findings.retain(|finding| finding.controller != suite.name);
-    assert!(findings.is_empty(), "{findings:#?}");
+    // The suite does re-create its parent, which is fair to point out. The operator is not to blame.
+    expect::only_finding(&namespace, "recreate x49 by writer on configmaps sample").await;
     expect::untouched(&namespace).await;
 }
