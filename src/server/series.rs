@@ -204,7 +204,7 @@ mod tests {
             .iter()
             .filter(|row| row.labels.0.starts_with("loop"));
         assert_eq!(
-            Vec::from_iter(loops.map(|row| total(&row.counts))),
+            loops.map(|row| total(&row.counts)).collect::<Vec<_>>(),
             [REPEATS; 200]
         );
         assert_eq!((table.rows.len(), table.index.len()), (ROWS, ROWS));
