@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Json, Path, quantity::Quantity};
+use super::{Change, Json, Path, quantity::Quantity};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -34,15 +34,7 @@ const AMOUNTS: &[&str] = &["cpu", "memory", "storage", "ephemeral-storage"];
 impl Path<'_> {
     /// Whether a time here is a mere record. Elsewhere, as in a pod template, a time is an order.
     pub(super) fn records_time(&self) -> bool {
-        self.in_status() || self.annotation().is_some() && !self.is_trigger()
-    }
-
-    /// An annotation that one writer sets to ask for something, and another may remove when done.
-    pub fn is_trigger(&self) -> bool {
-        self.annotation().is_some_and(|key| {
-            let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
-            !name.starts_with("last") && TRIGGERS.iter().any(|word| name.contains(word))
-        })
+        self.in_status() || self.annotation().is_some_and(|key| !names_a_trigger(key))
     }
 
     /// The value as a quantity, if this is a place for one. A version also looks like a quantity.
@@ -63,6 +55,25 @@ impl Path<'_> {
     pub fn is_replicas(&self) -> bool {
         let key = self.last_key();
         key.ends_with("replicas") || key.ends_with("Replicas")
+    }
+}
+
+fn names_a_trigger(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
+    !name.starts_with("last") && TRIGGERS.iter().any(|word| name.contains(word))
+}
+
+impl Change<'_> {
+    /// Whether this is an annotation that one writer sets to ask for something, and another may remove
+    /// when done. `refresh` is one, and `force-sync` with a time, but `force-ssl-redirect` is a setting.
+    pub fn is_trigger(&self) -> bool {
+        self.path
+            .annotation()
+            .filter(|key| names_a_trigger(key))
+            .is_some_and(|key| {
+                key.rsplit('-').next().is_some_and(names_a_trigger)
+                    || self.old.iter().chain(&self.new).any(is_time)
+            })
     }
 }
 

@@ -1,5 +1,9 @@
 //! Owners that keep getting new children with the same content.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 use super::ObjectRef;
 use super::clerk::{About, Clerk};
 use super::memory::{Memory, Remembered, Roster, share};
@@ -36,7 +40,6 @@ impl Remembered for Brood {
 
 /// A number in `spec` whose name ends in one of these asks for that many children.
 const WISHES: &[&str] = &[
-    "replicas",
     "count",
     "size",
     "instances",
@@ -46,15 +49,27 @@ const WISHES: &[&str] = &[
     "runners",
 ];
 
-/// How many children an object asks for, if it says.
-pub fn wish(object: &Json<'_>) -> Option<u64> {
-    let numbers = object.get("spec")?.members().filter_map(|(key, value)| {
-        Some((value.text().parse::<u64>().ok()?, key.to_ascii_lowercase()))
+/// How many children an object asks for; zero if it does not say. Replicas count at any depth.
+pub fn wish(object: &Json<'_>) -> u64 {
+    static REPLICAS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#"eplicas":"#));
+    let Some(spec) = object.get("spec") else {
+        return 0;
+    };
+    let replicas = REPLICAS.find_iter(spec.text().as_bytes()).filter_map(|at| {
+        let rest = spec.text()[at + REPLICAS.needle().len()..].trim_start();
+        rest.split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse::<u64>()
+            .ok()
     });
-    numbers
-        .filter(|(_, key)| WISHES.iter().any(|word| key.ends_with(word)))
-        .map(|(number, _)| number)
-        .reduce(u64::saturating_add)
+    let others = spec.members().filter_map(|(key, value)| {
+        let number = value.text().parse::<u64>().ok()?;
+        WISHES
+            .iter()
+            .any(|word| key.to_ascii_lowercase().ends_with(word))
+            .then_some(number)
+    });
+    replicas.chain(others).fold(0, u64::saturating_add)
 }
 
 /// The owner, if this could be one child too many.
@@ -90,11 +105,17 @@ impl Broods {
 
     /// Counts a new child. If it may be surplus, says by how many the owner is over its stated wish.
     pub fn born(&mut self, scene: &Scene<'_>, owner: Owner<'_>) -> Option<Excess> {
-        let wish = self
-            .wishes
-            .get(scene.digester.fast(owner.uid))
-            .copied()
-            .filter(|_| scene.kind != Kind::Revision);
+        let group = owner
+            .api_version
+            .rsplit_once('/')
+            .map_or("", |(group, _)| group);
+        let asks_for_one = scene.kind == Kind::Revision || Kind::of(group, "") != Kind::Custom;
+        // An owner that has not been written since the guard started may ask for any number.
+        let wish = if asks_for_one {
+            Some(0)
+        } else {
+            self.wishes.get(scene.digester.fast(owner.uid)).copied()
+        };
         let is_first = self.broods.get(key(scene, owner)).is_none();
         let alive = self
             .broods
@@ -102,9 +123,9 @@ impl Broods {
                 brood.alive += 1;
                 brood.alive
             });
-        match wish {
-            Some(wish) => (alive > wish).then(|| Excess::By(alive - wish)),
-            None => (!is_first).then_some(Excess::Unasked),
+        match wish? {
+            0 => (!is_first).then_some(Excess::Unasked),
+            wish => (alive > wish).then(|| Excess::By(alive - wish)),
         }
     }
 

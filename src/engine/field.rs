@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
+use super::actors;
 use super::scene::Scene;
 use super::tally::{Due, Tally};
 use crate::compare::{Change, Json, Kind, Nature};
@@ -19,10 +20,16 @@ pub struct Author {
 }
 
 impl Author {
-    /// Field managers tell sides apart only where both are known.
+    /// Field managers tell sides apart only where both are known. kubectl has one for each verb.
     pub fn may_be(&self, other: &Self) -> bool {
+        let differ =
+            |(a, b): (&str, &str)| a != b && !(actors::is_kubectl(a) && actors::is_kubectl(b));
         self.controller == other.controller
-            && (self.manager == other.manager || self.manager.is_none() || other.manager.is_none())
+            && !self
+                .manager
+                .as_deref()
+                .zip(other.manager.as_deref())
+                .is_some_and(differ)
     }
 }
 
@@ -37,17 +44,20 @@ pub enum Symptom {
 
 #[derive(Default)]
 pub struct Field {
-    /// Its last two authors, in the order they came.
+    /// Its authors, the latest last.
     sides: Vec<Side>,
-    /// Which of them wrote last.
-    latest: usize,
     /// Whether a side has put back a value of its own.
     restored: bool,
     turns: Tally,
 }
 
+const MOST_SIDES: usize = 4;
+
 struct Side {
     author: Arc<Author>,
+    /// Later sides have higher numbers.
+    arrival: u32,
+    turns: u16,
     /// Digests of the values it wrote, latest first.
     values: [u64; 3],
     /// What its latest write replaced, and whether that write only permuted.
@@ -67,8 +77,14 @@ impl Field {
         let digest = |value: Option<&Json<'_>>| scene.digester.fast(value.map(Json::text));
         let (old, new) = (digest(change.old.as_ref()), digest(change.new.as_ref()));
         let is_new_turn = self.seat(author);
-        let side = self.sides.get_mut(self.latest)?;
-        self.restored |= is_new_turn && side.values.contains(&new);
+        let (side, others) = self.sides.split_last_mut()?;
+        if is_new_turn {
+            side.turns = side.turns.saturating_add(1);
+            // Writers share a list, as of finalizers, in peace unless one undoes the other's edit.
+            let is_list = change.old.iter().chain(&change.new).any(Json::is_list);
+            let undoes = others.last().is_some_and(|other| other.replaced == new);
+            self.restored |= side.values.contains(&new) && (undoes || !is_list);
+        }
         let permuted = change.nature == Nature::Permuted;
         if !(permuted && side.permuted || (old, new) == (side.values[0], side.replaced)) {
             side.flaps = Tally::default();
@@ -89,31 +105,36 @@ impl Field {
         if is_busy_by_design || self.turns.raised.is_some() && is_new_turn {
             return None;
         }
-        self.sides.get_mut(self.latest)?.heat(scene)
+        self.sides.last_mut()?.heat(scene)
     }
 
     /// Makes `author` the latest side, and says whether that starts a new turn.
     fn seat(&mut self, author: &Arc<Author>) -> bool {
-        let mut places = [self.latest, 1 - self.latest].into_iter();
-        if let Some(place) = places.find(|&place| {
-            self.sides
-                .get(place)
-                .is_some_and(|side| side.author.may_be(author))
-        }) {
+        if let Some(place) = self
+            .sides
+            .iter()
+            .rposition(|side| side.author.may_be(author))
+        {
             if author.manager.is_some() {
                 self.sides[place].author = author.clone();
             }
-            return std::mem::replace(&mut self.latest, place) != place;
+            self.sides[place..].rotate_left(1);
+            return place + 1 < self.sides.len();
         }
-        if self.sides.len() == 2 {
-            // A third writer: any fight is now between it and the last one.
-            self.sides.swap_remove(1 - self.latest);
-            (self.restored, self.turns) = (false, Tally::default());
+        let arrival = self
+            .sides
+            .iter()
+            .map(|side| side.arrival.saturating_add(1))
+            .max()
+            .unwrap_or_default();
+        if self.sides.len() == MOST_SIDES {
+            self.sides.remove(0);
         }
-        self.latest = self.sides.len();
         self.sides.reserve_exact(1);
         self.sides.push(Side {
             author: author.clone(),
+            arrival,
+            turns: 0,
             values: [0; 3],
             replaced: 0,
             permuted: false,
@@ -125,22 +146,26 @@ impl Field {
 
     fn take_turn(&mut self, scene: &Scene<'_>) -> Option<Due> {
         const SIDES: NonZeroU16 = NonZeroU16::MIN.saturating_add(1);
-        let rate = Rate::ever(scene.config.thresholds.findings.fight.saturating_mul(SIDES));
+        let thresholds = &scene.config.thresholds.findings;
+        let is_regular = |side: &Side| side.turns >= thresholds.fight.get();
+        if self.turns.raised.is_some() && !is_regular(self.sides.last()?) {
+            // A passer-by is no part of a fight that is going on.
+            return None;
+        }
+        let is_fight = self.restored && self.sides.iter().rev().take(2).all(is_regular);
+        let rate = Rate {
+            count: thresholds.fight.saturating_mul(SIDES),
+            within: thresholds.expire_after,
+        };
         self.turns
-            .hit_if(scene.now.steady, rate, |reached| reached && self.restored)
+            .hit_if(scene.now.steady, rate, |reached| reached && is_fight)
     }
 
     /// The side that came second is the one that undoes, unless it is only doing its job.
     fn fight(&self) -> Option<Symptom> {
-        let (first, second) = (
-            self.sides.first()?.author.clone(),
-            self.sides.get(1)?.author.clone(),
-        );
-        let (culprit, opponent) = if second.adjusts && !first.adjusts {
-            (first, second)
-        } else {
-            (second, first)
-        };
+        let mut pair = self.sides.last_chunk::<2>()?.each_ref();
+        pair.sort_by_key(|side| (!side.author.adjusts, side.arrival));
+        let [opponent, culprit] = pair.map(|side| side.author.clone());
         Some(Symptom::Fight { culprit, opponent })
     }
 

@@ -47,7 +47,7 @@ const MOST_FIELDS: usize = 8;
 impl Fields {
     pub fn observe(&mut self, clerk: &mut Clerk<'_, '_>, difference: &Difference<'_>) {
         let scene = clerk.scene;
-        let changes = difference.real().filter(|change| !change.path.is_trigger());
+        let changes = difference.real().filter(|change| !change.is_trigger());
         let changes: Vec<_> = changes
             .map(|change| (scene.digester.fast(&change.path), change))
             .collect();

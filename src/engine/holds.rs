@@ -67,15 +67,20 @@ impl Holds {
         let is_near = |absence: &Absence| {
             here.is_none() || absence.namespace.is_none() || absence.namespace == here
         };
+        // One may also span namespaces. Waiting as long for those would exempt every busy controller.
+        let sooner = scene.config.thresholds.breakers.wait_for_missing.0 * 4 / 5;
+        let holds = |absence: &Absence| {
+            now + if is_near(absence) {
+                Duration::ZERO
+            } else {
+                sooner
+            } < absence.until
+        };
         let waits = self
             .absences
             .get(scene.controller_id)
             .is_some_and(|absences| {
-                now < absences.unlisted_until
-                    || absences
-                        .listed
-                        .iter()
-                        .any(|absence| now < absence.until && is_near(absence))
+                now < absences.unlisted_until || absences.listed.iter().any(holds)
             });
         waits
             || self

@@ -65,7 +65,7 @@ fn difference<'a>(
 }
 
 fn wish(scene: &Scene<'_>, object: &Object<'_>) -> Option<u64> {
-    (scene.kind == Kind::Custom).then(|| broods::wish(&object.json))?
+    (scene.kind == Kind::Custom).then(|| broods::wish(&object.json))
 }
 
 impl Judge<'_> {

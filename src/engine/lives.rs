@@ -311,7 +311,7 @@ impl Life {
         let breakers = &scene.config.thresholds.breakers;
         let rate = match grave.mode {
             _ if scene.kind.reruns() || actors::is_janitor(&grave.deleter) => return,
-            _ if holds.was_a_request(grave.uid, grave.deleter_id) => return,
+            Mode::Enforce if holds.was_a_request(grave.uid, grave.deleter_id) => return,
             Mode::Off | Mode::Audit => return,
             Mode::Enforce => breakers.recreate,
             Mode::Strict => Rate {

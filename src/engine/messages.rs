@@ -141,15 +141,10 @@ fn rejection(scene: &Scene<'_>, reason: &str) -> String {
     } else {
         format!(" -n {}", scene.namespace)
     };
-    // A Scale has no annotations of its parent's, so only the namespace can lift its breaker.
-    let lift = if scene.subresource == "scale" && !scene.namespace.is_empty() {
-        format!("kubectl label --overwrite namespace {}", scene.namespace)
-    } else {
-        format!(
-            "kubectl annotate --overwrite {} {}{namespace}",
-            scene.resource, scene.name
-        )
-    };
+    let lift = format!(
+        "kubectl annotate --overwrite {} {}{namespace}",
+        scene.resource, scene.name
+    );
     one_line(&format!(
         "churnguard: {reason}. To lift this now: {lift} {MODE_KEY}=audit"
     ))

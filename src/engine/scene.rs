@@ -248,9 +248,10 @@ impl<'a> Scene<'a> {
         self.mode.acts() && !is_ending && !actors::is_janitor(self.controller) && !self.is_quiet()
     }
 
-    /// A rejection would strand a Helm release, and a DELETE does not say who sends it.
+    /// A rejection would strand a Helm release, and a DELETE does not say who sends it. A Scale shows
+    /// none of what spares its parent, nor a change of ownership.
     pub fn may_reject(&self) -> bool {
-        self.may_act() && !self.is_managed_by_helm()
+        self.may_act() && self.subresource != "scale" && !self.is_managed_by_helm()
     }
 
     /// The start of a finding about this write.

@@ -2,40 +2,37 @@
 
 use std::num::NonZeroU16;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::{Breakers, Glob, Mode, Thresholds, Watch};
+use super::{Breakers, Glob, Mode, Thresholds, Watch, checks};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     /// The mode where no rule and no namespace label says otherwise.
     pub mode: Mode,
-    #[serde(deserialize_with = "blank_as_default")]
+    #[serde(deserialize_with = "checks::blank_as_default")]
     pub rules: Vec<Rule>,
-    #[serde(deserialize_with = "blank_as_default")]
+    #[serde(deserialize_with = "checks::blank_as_default")]
     pub watch: Watch,
-    #[serde(deserialize_with = "blank_as_default")]
+    #[serde(deserialize_with = "checks::blank_as_default")]
     pub thresholds: Thresholds,
     /// The bound on everything that the engine remembers.
     #[serde(rename = "memoryMiB")]
     pub memory_mib: NonZeroU16,
 }
 
-/// A section whose entries are all commented out is null in YAML.
-fn blank_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    from: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(from)?.unwrap_or_default())
-}
-
 /// Sets the mode of the writes that match all of its patterns.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    #[serde(default, deserialize_with = "checks::pattern")]
     pub controller: Option<Glob>,
+    #[serde(default, deserialize_with = "checks::resource")]
     pub resource: Option<Glob>,
+    #[serde(default, deserialize_with = "checks::pattern")]
     pub namespace: Option<Glob>,
+    #[serde(default, deserialize_with = "checks::pattern")]
     pub name: Option<Glob>,
     pub mode: Mode,
 }
@@ -64,7 +61,7 @@ impl Config {
     /// Reads YAML or JSON. An empty text is the default configuration.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let config = serde_saphyr::from_str::<Option<Self>>(text)
-            .map_err(|error| ConfigError::Yaml(error.without_snippet().to_string()))?
+            .map_err(|error| ConfigError::Yaml(in_plain_words(&error)))?
             .unwrap_or_default();
         let breakers = &config.thresholds.breakers;
         for (key, span) in [
@@ -79,6 +76,13 @@ impl Config {
     }
 }
 
+fn in_plain_words(error: &serde_saphyr::Error) -> String {
+    let message = error
+        .without_snippet()
+        .render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    message.replace("u16", "count (1 to 65535)")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -89,7 +93,14 @@ mod tests {
         assert_eq!((clean.mode, clean.rules.len()), (Mode::Off, 1));
         let saved = "\u{feff}---\r\n\r\nmode: off  \r\n\r\nrules:\r\n- name: a\r\n  mode: strict";
         assert_eq!(Config::parse(saved).unwrap(), clean);
-        for empty in ["", "\n", "# nothing yet\n", "{}", "rules:\nwatch:\n"] {
+        for empty in [
+            "",
+            "\n",
+            "# nothing yet\n",
+            "{}",
+            "rules:\nwatch:\n",
+            "thresholds:\n  findings:\n",
+        ] {
             assert_eq!(
                 Config::parse(empty).unwrap(),
                 Config::default(),
@@ -117,6 +128,18 @@ mod tests {
             ("rules:\n- mode: off\n  nmae: x", ["line 3", "nmae"]),
             ("rules:\n- name: x", ["line 2", "mode"]),
             ("mode: audit\nmode: enforce", ["line 2", "duplicate"]),
+            ("mode: audit\n---\nmode: off", ["line 3", "single"]),
+            ("\nmemoryMiB: 100000", ["line 2", "65535"]),
+            ("rules:\n- namespace:\n  mode: strict", ["line 2", "blank"]),
+            (
+                "rules:\n- resource: apps/deployments\n  mode: off",
+                ["line 2", "deployments.apps"],
+            ),
+            (
+                "watch:\n  excludeResources: [Secret]",
+                ["line 2", "lower case"],
+            ),
+            ("watch:\n  namespaces: [ci-*]", ["line 2", "exact names"]),
             (
                 "thresholds:\n  breakers:\n    openFor: 30",
                 ["line 3", "30s"],

@@ -1,5 +1,6 @@
 //! The configuration file, and which mode applies to a write.
 
+mod checks;
 mod config;
 mod glob;
 mod mode;

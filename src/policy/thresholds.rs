@@ -67,7 +67,9 @@ fn at_least_one(count: u16) -> NonZeroU16 {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
+    #[serde(deserialize_with = "super::checks::blank_as_default")]
     pub findings: Findings,
+    #[serde(deserialize_with = "super::checks::blank_as_default")]
     pub breakers: Breakers,
 }
 

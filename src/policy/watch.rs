@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use super::Glob;
+use super::{Glob, checks};
 
 /// Written often by design, or never stored. `*` is every resource of the group.
 const NEVER: &[(&str, &str)] = &[
@@ -37,12 +37,16 @@ pub fn qualified<'a>(group: &str, resource: &'a str) -> Cow<'a, str> {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Watch {
     /// Only these namespaces, by exact name. Empty means all.
+    #[serde(deserialize_with = "checks::namespaces")]
     pub namespaces: Vec<String>,
     /// Never these namespaces, by exact name.
+    #[serde(deserialize_with = "checks::namespaces")]
     pub exclude_namespaces: Vec<String>,
     /// Only these resources. Empty means all.
+    #[serde(deserialize_with = "checks::resources")]
     pub resources: Vec<Glob>,
     /// Never these resources.
+    #[serde(deserialize_with = "checks::resources")]
     pub exclude_resources: Vec<Glob>,
 }
 

@@ -142,12 +142,21 @@ fn nothing_is_rejected_while_another_object_is_missing() {
         &widget("c"),
         json!({"metadata": {"annotations": {"churnguard.dev/mode": "off"}}}),
     );
-    for other in [widget("b"), cluster_scoped, unwatched] {
+    let elsewhere = with(&widget("c"), json!({"metadata": {"namespace": "far"}}));
+    for (other, seconds) in [
+        (widget("b"), 10.0),
+        (cluster_scoped, 10.0),
+        (unwatched, 10.0),
+        (elsewhere, 2.0),
+    ] {
         let mut sim = tripped();
         sim.plant(&other);
         sim.delete(&other);
-        assert!(sim.recreate(&widget("a")).is_some(), "{other}");
-        assert!(sim.wait(10.1).recreate(&widget("a")).is_none(), "{other}");
+        assert!(
+            sim.wait(seconds - 0.1).recreate(&widget("a")).is_some(),
+            "{other}"
+        );
+        assert!(sim.wait(0.2).recreate(&widget("a")).is_none(), "{other}");
     }
 }
 
@@ -194,6 +203,14 @@ fn strict_rejects_the_first_no_op_and_the_second_recreation() {
         &sim.by("system:serviceaccount:kube-system:job-controller")
             .touch(&widget("a"))
     ));
+}
+
+#[test]
+fn a_write_to_scale_is_counted_but_never_rejected() {
+    let mut sim = started("mode: strict");
+    sim.subresource = "scale";
+    assert!((0..100).all(|_| !is_rejected(&sim.touch(&widget("a")))));
+    assert_eq!(sim.only_finding().count, 100);
 }
 
 #[test]

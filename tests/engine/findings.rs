@@ -131,6 +131,64 @@ fn taking_turns_is_no_fight_unless_someone_restores_a_value() {
 }
 
 #[test]
+fn three_writers_can_fight_and_a_passer_by_does_not_count() {
+    let mut sim = started();
+    for n in 0..30 {
+        sim.by([OPERATOR, OTHER, ARGO][n % 3])
+            .update(&coloured(n % 3));
+    }
+    let fight = sim.only_finding();
+    sim.by("alice").update(&coloured("green"));
+    assert_eq!(
+        (fight.kind, fight.count),
+        (FindingKind::Fight, sim.only_finding().count)
+    );
+}
+
+#[test]
+fn a_setting_is_fought_over_even_if_its_name_sounds_like_a_trigger() {
+    let mut sim = started();
+    for n in 0..4 {
+        let annotations = json!({"a.io/force-ssl-redirect": (n % 2 == 0).to_string()});
+        sim.by([OPERATOR, OTHER][n % 2]).update(&with(
+            &widget("a"),
+            json!({"metadata": {"annotations": annotations}}),
+        ));
+    }
+    assert_eq!(sim.only_finding().kind, FindingKind::Fight);
+}
+
+#[test]
+fn undoing_a_rollout_or_sharing_finalizers_is_no_fight_but_stripping_one_is() {
+    let held = |finalizers: &[&str]| {
+        with(
+            &coloured(0),
+            json!({"metadata": {"finalizers": finalizers}}),
+        )
+    };
+    let mut sim = started();
+    for n in [1, 0, 2, 0] {
+        sim.manager = Some(if n == 0 { "kubectl" } else { "kubectl-set" });
+        sim.by("alice").update(&coloured(n));
+    }
+    sim.manager = None;
+    for _ in 0..2 {
+        for (user, finalizers) in [
+            (OPERATOR, &["a"][..]),
+            (OTHER, &["a", "b"]),
+            (OPERATOR, &["b"]),
+            (OTHER, &["c"]),
+        ] {
+            sim.by(user).update(&held(finalizers));
+        }
+    }
+    assert_eq!(sim.findings(), []);
+    sim.by(OPERATOR).update(&held(&["c", "a"]));
+    sim.by(OTHER).update(&held(&["c"]));
+    assert_eq!(sim.only_finding().fields, ["metadata.finalizers"]);
+}
+
+#[test]
 fn hot_is_raised_at_its_thresholds_and_spares_status_and_replicas() {
     let raised_at = |write: &dyn Fn(usize) -> Value| {
         let mut sim = Sim::enforcing();
@@ -179,11 +237,12 @@ fn the_servers_retry_of_one_write_counts_once() {
 fn runaway_needs_identical_children_beyond_what_the_owner_asks_for() {
     let count = |asks: Value, child: &dyn Fn(u32) -> Value| {
         let mut sim = Sim::new("");
-        let owner = with(
-            &widget("parent"),
-            json!({"metadata": {"uid": "p"}, "spec": asks}),
-        );
-        sim.create(&owner);
+        if !asks.is_null() {
+            sim.create(&with(
+                &widget("parent"),
+                json!({"metadata": {"uid": "p"}, "spec": asks}),
+            ));
+        }
         let reference =
             json!({"apiVersion": "example.com/v1", "kind": "Widget", "name": "parent", "uid": "p"});
         for n in 0..60 {
@@ -206,6 +265,18 @@ fn runaway_needs_identical_children_beyond_what_the_owner_asks_for() {
     assert_eq!(count(json!({}), &generated), runaway(59));
     assert_eq!(count(json!({"replicas": 10}), &generated), runaway(50));
     assert_eq!(count(json!({"replicas": 60}), &generated), None);
+    assert_eq!(
+        count(
+            json!({"groups": [{"replicas": 30}, {"maxReplicas": 30}]}),
+            &generated
+        ),
+        None
+    );
+    assert_eq!(
+        count(Value::Null, &generated),
+        None,
+        "the owner was never seen"
+    );
     assert_eq!(
         count(json!({}), &|n| with(
             &generated(n),
