@@ -1,5 +1,5 @@
 # One static binary in an otherwise empty image. scripts/image builds the same without a container engine.
-FROM docker.io/library/rust:1.95-bookworm AS build
+FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo rustc --locked --release --bin churnguard -- -C target-feature=+crt-static

@@ -29,26 +29,6 @@ metadata:
   labels:
     app.kubernetes.io/name: churnguard
 ---
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: churnguard
-  namespace: "churnguard-system"
-  labels:
-    app.kubernetes.io/name: churnguard
-data:
-  config.yaml: |
-    memoryMiB: 32
-    mode: audit
-    rules: []
-    thresholds: {}
-    watch:
-      excludeNamespaces:
-      - kube-system
-      excludeResources: []
-      namespaces: []
-      resources: []
----
 # This role owns all that the guard creates, so deleting it removes those objects too.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -219,8 +199,18 @@ spec:
       labels:
         app.kubernetes.io/name: churnguard
       annotations:
-        # A new configuration rolls out as a new image does: it is checked first, and --wait waits for it.
-        churnguard.dev/config-checksum: "2fb4098a11fc0e13b608495e11b2dd05f50d904a25d429e6715c2c47e358c4d2"
+        # Each pod carries its own configuration, so an upgrade that fails leaves the running guard as it was.
+        churnguard.dev/config: |
+          memoryMiB: 32
+          mode: audit
+          rules: []
+          thresholds: {}
+          watch:
+            excludeNamespaces:
+            - kube-system
+            excludeResources: []
+            namespaces: []
+            resources: []
     spec:
       serviceAccountName: churnguard
       enableServiceLinks: false
@@ -299,5 +289,8 @@ spec:
               readOnly: true
       volumes:
         - name: config
-          configMap:
-            name: churnguard
+          downwardAPI:
+            items:
+              - path: config.yaml
+                fieldRef:
+                  fieldPath: metadata.annotations['churnguard.dev/config']

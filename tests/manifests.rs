@@ -47,7 +47,8 @@ impl Rendered {
     }
 
     fn config(&self) -> Config {
-        let text = &self.get("ConfigMap", "churnguard")["data"]["config.yaml"];
+        let template = &self.get("Deployment", "churnguard")["spec"]["template"];
+        let text = &template["metadata"]["annotations"]["churnguard.dev/config"];
         Config::parse(text.as_str().unwrap()).unwrap()
     }
 }
@@ -57,7 +58,7 @@ fn read(path: &str) -> String {
 }
 
 const EVERYTHING: &str = "
-image: {repository: registry.example/guard, tag: '1.0'}
+image: {repository: registry.example/guard, tag: 20240101}
 imagePullSecrets: [{name: pull}]
 hostNetwork: true
 ports: {webhook: 10250}
@@ -97,7 +98,7 @@ async fn the_defaults_are_the_programs_own() {
 async fn values_become_the_configuration() {
     let shared = "
 mode: off
-memoryMiB: 48
+memoryMiB: 24
 rules: [{namespace: 'team-*', mode: enforce}, {name: heartbeat, mode: off}]
 thresholds: {breakers: {openFor: 10s}}
 ";
@@ -112,7 +113,7 @@ thresholds: {breakers: {openFor: 10s}}
 async fn values_reach_the_objects() {
     let all = Rendered::with(EVERYTHING).await;
     let (pod, container) = (all.pod(), &all.pod()["containers"][0]);
-    assert_eq!(container["image"], "registry.example/guard:1.0");
+    assert_eq!(container["image"], "registry.example/guard:20240101");
     assert!(
         container["args"]
             .as_array()
@@ -154,6 +155,11 @@ async fn a_wrong_value_is_refused_by_name() {
         ("rules: [{nmae: x, mode: audit}]", "nmae"),
         ("watch: {namespaces: ['team-*']}", "namespaces"),
         ("ports: {webhook: 443}", "webhook"),
+        ("ports: {webhook: 8080}", "must differ"),
+        ("memoryMiB: 512", "96Mi"),
+        ("podLabels: {churnguard.dev/active: 'true'}", "podLabels"),
+        ("certificate: {rotateEvery: 8760h}", "rotateEvery"),
+        ("certificate: {issuerRef: {kind: Issuer}}", "issuerRef"),
         ("certificate: {source: secret}", "secretName"),
         (
             "certificate: {source: secret, secretName: churnguard}",

@@ -142,7 +142,7 @@ impl Habits {
     pub fn changed(&mut self, scene: &Scene<'_>) {
         self.0
             .amend(key(scene), scene.room(share::HABITS), |habit| {
-                habit.end_streaks(scene)
+                habit.end_streaks(scene);
             });
     }
 

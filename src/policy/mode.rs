@@ -75,11 +75,6 @@ impl Config {
             mode
         }
     }
-
-    /// Whether the default or a rule may act, so that namespace labels alone do not tell where.
-    pub fn acts_without_label(&self) -> bool {
-        self.mode.acts() || self.rules.iter().any(|rule| rule.mode.acts())
-    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@
 {{- end }}
 {{- end }}
 {{- $image := .Values.image }}
+{{- $tag := kindIs "string" $image.tag | ternary $image.tag (int64 $image.tag) }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "churnguard.metadata" (list $ "churnguard" dict) }}
@@ -35,8 +36,9 @@ spec:
       labels:
         {{- include "churnguard.labels" (.Values.podLabels | default dict) | nindent 8 }}
       annotations:
-        # A new configuration rolls out as a new image does: it is checked first, and --wait waits for it.
-        churnguard.dev/config-checksum: {{ include "churnguard.config" . | sha256sum | quote }}
+        # Each pod carries its own configuration, so an upgrade that fails leaves the running guard as it was.
+        churnguard.dev/config: |
+          {{- include "churnguard.config" . | nindent 10 }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -71,7 +73,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: churnguard
-          image: {{ print $image.repository (empty $image.digest | ternary (print ":" $image.tag) (print "@" $image.digest)) | quote }}
+          image: {{ print $image.repository (empty $image.digest | ternary (print ":" $tag) (print "@" $image.digest)) | quote }}
           imagePullPolicy: {{ $image.pullPolicy }}
           args:
             - serve
@@ -129,8 +131,11 @@ spec:
             {{- end }}
       volumes:
         - name: config
-          configMap:
-            name: churnguard
+          downwardAPI:
+            items:
+              - path: config.yaml
+                fieldRef:
+                  fieldPath: metadata.annotations['churnguard.dev/config']
         {{- if ne $source "self-managed" }}
         - name: tls
           projected:
