@@ -66,10 +66,15 @@ impl Absorber {
         })
     }
 
-    pub fn is_open(&self, now: Duration) -> bool {
+    pub fn open_until(&self, now: Duration) -> Option<Duration> {
         self.paths
             .values()
-            .any(|guarded| guarded.breaker.open(now).is_some())
+            .filter_map(|guarded| Some(guarded.breaker.open(now)?.until))
+            .max()
+    }
+
+    pub fn is_open(&self, now: Duration) -> bool {
+        self.open_until(now).is_some()
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -79,6 +79,14 @@ impl Remembered for Habit {
     fn is_suspect(&self) -> bool {
         self.no_ops.has_reached(2) || self.cosmetic.is_some()
     }
+
+    fn open_until(&self, now: Duration) -> Option<Duration> {
+        let absorbing = self
+            .cosmetic
+            .as_ref()
+            .and_then(|cosmetic| cosmetic.absorber.open_until(now));
+        absorbing.max(self.breaker.open(now).map(|opening| opening.until))
+    }
 }
 
 fn key(scene: &Scene<'_>) -> u64 {
@@ -94,17 +102,7 @@ fn may_absorb(scene: &Scene<'_>) -> bool {
 
 impl Habits {
     pub fn open_breakers(&self, now: Duration) -> usize {
-        let absorbers = self
-            .0
-            .suspects()
-            .filter_map(|habit| habit.cosmetic.as_ref())
-            .filter(|cosmetic| cosmetic.absorber.is_open(now));
-        absorbers.count()
-            + self
-                .0
-                .suspects()
-                .filter_map(|habit| habit.breaker.open(now))
-                .count()
+        self.0.open_breakers(now)
     }
 
     /// Whether it is worth comparing this UPDATE at the mutating stage.

@@ -28,6 +28,8 @@ pub struct Ledger {
     /// The totals of the others, in case they get one.
     others: Memory<Totals>,
     revision: u64,
+    /// Until when a sweep would find nothing, and under which thresholds. It holds up reviews.
+    nothing_due: Option<(Duration, (Duration, Duration))>,
 }
 
 impl Remembered for Totals {
@@ -259,24 +261,37 @@ impl Ledger {
 
     /// Ends the findings that have gone silent, and drops those that ended long ago.
     pub fn sweep(&mut self, now: Now, thresholds: &Findings) {
+        let spans = (thresholds.end_after.0, thresholds.expire_after.0);
+        if self
+            .nothing_due
+            .is_some_and(|(until, under)| now.steady <= until && under == spans)
+        {
+            return;
+        }
+        let (end_after, expire_after) = spans;
+        // No finding that is active from now on can fall due before this.
+        let mut next = now.steady + end_after.min(expire_after);
         let (mut ended, mut expired) = (Vec::new(), Vec::new());
         for (&id, entry) in &mut self.entries {
-            let (finding, silence) = (&entry.finding, now.steady.saturating_sub(entry.last));
-            // A slow loop has not ended until it has missed a few of its own turns.
-            let turns = Duration::try_from_secs_f64(3.0 * 60.0 / finding.rate_per_minute)
-                .unwrap_or_default();
-            let is_silent = silence
-                > thresholds
-                    .end_after
-                    .0
-                    .max(turns.min(thresholds.expire_after.0));
-            if finding.ended && silence > thresholds.expire_after.0 {
+            if !entry.finding.ended && entry.finding.kind != FindingKind::Dangling {
+                // A slow loop has not ended until it has missed a few of its own turns.
+                let turns = Duration::try_from_secs_f64(3.0 * 60.0 / entry.finding.rate_per_minute)
+                    .unwrap_or_default();
+                let ends = entry.last + end_after.max(turns.min(expire_after));
+                if now.steady > ends {
+                    Arc::make_mut(&mut entry.finding).ended = true;
+                    ended.push(entry.account);
+                } else {
+                    next = next.min(ends);
+                }
+            }
+            if entry.finding.ended && now.steady > entry.last + expire_after {
                 expired.push(id);
-            } else if !finding.ended && is_silent && finding.kind != FindingKind::Dangling {
-                Arc::make_mut(&mut entry.finding).ended = true;
-                ended.push(entry.account);
+            } else if entry.finding.ended {
+                next = next.min(entry.last + expire_after);
             }
         }
+        self.nothing_due = Some((next, spans));
         for account in ended {
             self.revise(account);
         }

@@ -62,6 +62,13 @@ impl Remembered for Life {
     fn is_suspect(&self) -> bool {
         self.returned
     }
+
+    fn open_until(&self, now: Duration) -> Option<Duration> {
+        self.breakers
+            .values()
+            .filter_map(|breaker| Some(breaker.open(now)?.until))
+            .max()
+    }
 }
 
 fn deleted_mark(scene: &Scene<'_>) -> u64 {
@@ -96,11 +103,7 @@ impl Lives {
     }
 
     pub fn open_breakers(&self, now: Duration) -> usize {
-        self.lives
-            .suspects()
-            .flat_map(|life| life.breakers.values())
-            .filter_map(|breaker| breaker.open(now))
-            .count()
+        self.lives.open_breakers(now)
     }
 
     /// Rejects the DELETE if its breaker is open and nothing spares it.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use foldhash::HashMap;
 use hashlink::LinkedHashMap;
 
 /// A value that knows its cost and its worth.
@@ -14,6 +15,11 @@ pub trait Remembered: Default {
     /// Whether it shows a sign of churn, so that a flood of one-off writes must not evict it.
     fn is_suspect(&self) -> bool {
         false
+    }
+
+    /// Until when one of its breakers is open.
+    fn open_until(&self, _now: Duration) -> Option<Duration> {
+        None
     }
 }
 
@@ -29,6 +35,8 @@ struct Slot<V> {
 pub struct Memory<V> {
     /// The ordinary entries, then the suspects, each oldest first and with their total bytes.
     tiers: [(LinkedHashMap<u64, Slot<V>>, usize); 2],
+    /// The few entries with a breaker open, so that a scrape need not walk them all under the lock.
+    open: HashMap<u64, Duration>,
 }
 
 /// A list node, a table slot and the allocator's own words.
@@ -40,6 +48,7 @@ impl<V> Default for Memory<V> {
     fn default() -> Self {
         Self {
             tiers: Default::default(),
+            open: HashMap::default(),
         }
     }
 }
@@ -52,11 +61,12 @@ impl<V: Remembered> Memory<V> {
             .map(|slot| &slot.value)
     }
 
-    pub fn suspects(&self) -> impl Iterator<Item = &V> {
-        self.tiers[1].0.values().map(|slot| &slot.value)
+    pub fn open_breakers(&self, now: Duration) -> usize {
+        self.open.values().filter(|&&until| now < until).count()
     }
 
     pub fn remove(&mut self, key: u64) -> Option<V> {
+        self.open.remove(&key);
         self.tiers.iter_mut().find_map(|(tier, bytes)| {
             let slot = tier.remove(&key)?;
             *bytes -= slot.bytes;
@@ -68,6 +78,9 @@ impl<V: Remembered> Memory<V> {
     pub fn change<R>(&mut self, key: u64, room: Room, change: impl FnOnce(&mut V) -> R) -> R {
         let mut value = self.remove(key).unwrap_or_default();
         let result = change(&mut value);
+        if let Some(until) = value.open_until(room.now) {
+            self.open.insert(key, until);
+        }
         let (tier, total) = &mut self.tiers[usize::from(value.is_suspect())];
         let bytes = OVERHEAD + size_of::<Slot<V>>() + value.heap_bytes();
         *total += bytes;
@@ -103,9 +116,10 @@ impl<V: Remembered> Memory<V> {
                 .front()
                 .is_some_and(|(_, slot)| crowded || room.now > slot.touched + STALE);
             let (tier, total) = &mut self.tiers[usize::from(suspect_goes)];
-            let Some((_, slot)) = tier.pop_front() else {
+            let Some((key, slot)) = tier.pop_front() else {
                 break;
             };
+            self.open.remove(&key);
             *total -= slot.bytes;
         }
     }

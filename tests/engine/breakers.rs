@@ -131,6 +131,17 @@ fn a_rejection_says_what_repeated_until_when_and_how_to_lift_it() {
 }
 
 #[test]
+fn the_gauge_counts_breakers_while_they_are_open() {
+    let open = |sim: &Sim| sim.engine.gauges(sim.now).open_breakers;
+    let mut sim = tripped();
+    while !is_rejected(&sim.touch(&widget("b"))) {}
+    assert_eq!(open(&sim), 2);
+    sim.update(&with(&widget("b"), json!({"spec": {"colour": "blue"}})));
+    assert_eq!(open(&sim), 1);
+    assert_eq!(open(sim.wait(30.0)), 0);
+}
+
+#[test]
 fn a_breaker_belongs_to_one_controller() {
     assert!(!is_rejected(&tripped().by(OTHER).delete(&widget("a"))));
 }
