@@ -20,6 +20,8 @@ pub struct Chunk {
     pub first_line: u64,
     /// The line before `text` was longer than [`MAX_LINE_BYTES`], and is left out.
     pub follows_long_line: bool,
+    /// The number of the input's last line that is not blank, if it is in `text`.
+    pub last_line: Option<u64>,
 }
 
 impl Chunk {
@@ -103,7 +105,11 @@ impl Chunks {
             }
         }
         chunk.first_line = self.lines + 1;
-        self.lines += memchr_iter(b'\n', text).count() as u64;
+        let feeds = |text: &[u8]| memchr_iter(b'\n', text).count() as u64;
+        chunk.last_line = self
+            .ended
+            .then(|| self.lines + 1 + feeds(text.trim_ascii_end()));
+        self.lines += feeds(text);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use super::tally::Tally;
 #[derive(Debug, Default)]
 pub struct Contents {
     pub logs: Vec<(String, Tally)>,
-    /// Files in folders that are named like audit logs, and hold something else.
+    /// Files in folders that may be logs, by their name or their format, and gave no events.
     pub foreign: Vec<(String, Tally)>,
     pub total: Tally,
 }
@@ -19,7 +19,7 @@ impl Contents {
     /// Fails unless every path that the user named gave events.
     pub(super) fn new(paths: &[PathBuf], read: &[(&Input, Tally)]) -> Result<Self, Error> {
         let suspect = |input: &Input, tally: &Tally| {
-            input.named || (input.is_expected_log() && !tally.is_empty())
+            input.named || tally.may_hide_events() || (input.is_expected_log() && !tally.is_empty())
         };
         for path in paths {
             let mut within = read.iter().filter(|(input, _)| input.lies_in(path));
@@ -44,5 +44,13 @@ impl Contents {
             }
         }
         Ok(contents)
+    }
+
+    /// Whether anything was lost that may have been an event.
+    pub fn is_incomplete(&self) -> bool {
+        !self.foreign.is_empty()
+            || self.total.broken
+            || self.total.too_long.count > 0
+            || self.logs.iter().any(|(_, tally)| tally.damaged)
     }
 }

@@ -41,8 +41,7 @@ impl Input {
 
     /// Whether there is reason to expect events in it, and so to read it to the end regardless.
     pub fn is_expected_log(&self) -> bool {
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        self.named || (name.contains("audit") && name.contains(".log"))
+        self.named || is_named_like_log(&self.path)
     }
 
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
@@ -83,11 +82,27 @@ pub fn list(paths: &[PathBuf]) -> Result<Vec<Input>, Error> {
     Ok(inputs)
 }
 
+fn is_named_like_log(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.contains("audit") && name.contains(".log")
+}
+
+/// A link that leads nowhere, and does not seem to have led to a log.
+fn is_idle_link(path: &Path) -> bool {
+    path.is_symlink() && !path.exists() && !is_named_like_log(path)
+}
+
 fn files_in(folder: &Path) -> io::Result<Vec<Input>> {
     let mut files = Vec::new();
-    for entry in WalkDir::new(folder).sort_by_file_name() {
-        let path = entry?.into_path();
-        // Follows a link to a file, and passes over pipes, sockets and dead links.
+    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name() {
+        let path = match entry {
+            Ok(entry) => entry.into_path(),
+            // What the link leads back to is being read already.
+            Err(error) if error.loop_ancestor().is_some() => continue,
+            Err(error) if error.path().is_some_and(is_idle_link) => continue,
+            Err(error) => return Err(error.into()),
+        };
+        // Passes over pipes and sockets.
         if path.is_file() {
             files.push(Input {
                 size: Some(fs::metadata(&path)?.len()),

@@ -5,16 +5,21 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use memchr::memchr;
-use memchr::memmem::Finder;
+use memchr::memmem::{Finder, FinderRev};
 use serde::Deserialize;
 use sonic_rs::LazyValue;
 
 use super::record::Level;
+use crate::policy::Watch;
 
 /// How an API server begins every event.
 const OPENING: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
 static FIND_OPENING: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(OPENING));
-static FIND_TIME: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#""stageTimestamp":""#));
+/// From the end, since an object's body comes before the time and may hold the same key.
+static FIND_TIME: LazyLock<FinderRev<'_>> =
+    LazyLock::new(|| FinderRev::new(br#""stageTimestamp":""#));
+/// No configuration watches a resource that this one does not.
+static WIDEST: LazyLock<Watch> = LazyLock::new(Watch::default);
 
 #[allow(
     clippy::large_enum_variant,
@@ -24,6 +29,8 @@ pub enum Found<'a> {
     NotAnEvent,
     /// A read, or a stage of a request that is not its last, with the time when it was logged.
     Other(Timestamp),
+    /// The last stage of a write to a resource that is never watched, such as a Lease.
+    Noise(Timestamp),
     /// The last stage of a write.
     Write(Event<'a>),
 }
@@ -146,7 +153,7 @@ fn ends_write(stage: &[u8], verb: &[u8]) -> bool {
 }
 
 /// Recognises, without parsing it, an event that is laid out as the server writes it and that ends
-/// no write. Most of a log is such events.
+/// no write of any concern. Most of a log is such events.
 fn skim(text: &[u8]) -> Option<Found<'_>> {
     let mut rest = text.strip_prefix(OPENING)?;
     let mut member = |opening: &[u8]| {
@@ -157,14 +164,36 @@ fn skim(text: &[u8]) -> Option<Found<'_>> {
     member(br#","level":""#)?;
     member(br#","auditID":""#)?;
     let stage = member(br#","stage":""#)?;
-    member(br#","requestURI":""#)?;
+    let uri = member(br#","requestURI":""#)?;
     let verb = member(br#","verb":""#)?;
-    if ends_write(stage, verb) || !rest.ends_with(b"}") || FIND_OPENING.find(rest).is_some() {
+    let found = if !ends_write(stage, verb) {
+        Found::Other
+    } else if is_noise(uri)? {
+        Found::Noise
+    } else {
+        return None;
+    };
+    if !rest.ends_with(b"}") || FIND_OPENING.find(rest).is_some() {
         return None;
     }
-    let at = FIND_TIME.find(rest)? + FIND_TIME.needle().len();
+    let at = FIND_TIME.rfind(rest)? + FIND_TIME.needle().len();
     let (time, _) = up_to_quote(&rest[at..])?;
-    Some(Found::Other(std::str::from_utf8(time).ok()?.parse().ok()?))
+    Some(found(std::str::from_utf8(time).ok()?.parse().ok()?))
+}
+
+/// Whether the path is that of a resource that is never watched.
+fn is_noise(uri: &[u8]) -> Option<bool> {
+    let path = std::str::from_utf8(uri).ok()?.split('?').next()?;
+    let (group, rest) = match path.strip_prefix("/apis/") {
+        Some(rest) => rest.split_once('/')?,
+        None => ("", path.strip_prefix("/api/")?),
+    };
+    let mut after_version = rest.split('/').skip(1);
+    let resource = match after_version.next()? {
+        "namespaces" => after_version.nth(1)?,
+        resource => resource,
+    };
+    Some(!WIDEST.covers_resource(group, resource, ""))
 }
 
 fn up_to_quote(text: &[u8]) -> Option<(&[u8], &[u8])> {

@@ -88,6 +88,7 @@ impl Scan<'_> {
             return Err(Error::OutsideLog { first, last });
         }
 
+        let runs = sort::narrow::<Record<String>>(&spill, runs).map_err(Error::Sort)?;
         let merge = Merge::new(&spill, runs);
         progress.reset();
         progress.set_message("Judging");

@@ -5,10 +5,12 @@ use hashlink::LruCache;
 use super::body::Body;
 use super::record::{Object, Record};
 
-/// Beyond this, the objects that were written longest ago lose their contents.
+/// For all that is kept. Beyond this, the objects that were written longest ago lose their contents.
 const BUDGET_BYTES: usize = 48 << 20;
 /// So many of those keep their resourceVersion, which is all that it takes to tell a no-op.
 const MAX_FADED: usize = 50_000;
+/// What one of those takes, with its uid and its place in the cache.
+const FADED_BYTES: usize = size_of::<Known>() + 112;
 
 /// What the last logged write left.
 pub struct Known {
@@ -134,6 +136,10 @@ impl Objects {
         }
     }
 
+    fn held(&self) -> usize {
+        self.bytes + self.faded.len() * FADED_BYTES
+    }
+
     pub fn take(&mut self, key: u64) -> Option<Known> {
         let Some(known) = self.known.remove(&key) else {
             return self.faded.remove(&key);
@@ -146,7 +152,7 @@ impl Objects {
         self.take(key);
         self.bytes += known.bytes();
         self.known.insert(key, known);
-        while self.bytes > BUDGET_BYTES
+        while self.held() > BUDGET_BYTES
             && let Some((key, mut oldest)) = self.known.remove_lru()
         {
             self.bytes -= oldest.bytes();
@@ -181,7 +187,7 @@ mod tests {
                 scaled_to: None,
             };
             objects.put(key, known);
-            assert!(objects.bytes <= BUDGET_BYTES);
+            assert!(objects.held() <= BUDGET_BYTES);
         }
         let mut left = |key| {
             objects

@@ -151,8 +151,12 @@ impl Pass<'_> {
                 match found {
                     // The server was still writing this line when the log was copied.
                     Found::NotAnEvent if !text.ends_with(b"\n") && text.contains(&b'{') => {}
-                    Found::NotAnEvent => tally.not_events.note(line),
+                    Found::NotAnEvent => tally.skip(line, text, chunk.last_line == Some(line)),
                     Found::Other(logged) => tally.event(logged),
+                    Found::Noise(logged) => {
+                        tally.event(logged);
+                        tally.writes += 1;
+                    }
                     Found::Write(event) => self.keep(&event, (input, line), &mut tally, sorter)?,
                 }
             }
@@ -171,7 +175,9 @@ impl Pass<'_> {
         tally.writes += 1;
         for record in event::records(event, self.watch) {
             let watched = self.watch.covers_namespace(&record.namespace);
-            tally.left_out += u64::from(!watched);
+            if !watched {
+                tally.leave_out(&record.namespace);
+            }
             // An APIService may point to a Service in any namespace.
             if watched || record.adds_or_removes_service() {
                 let microsecond = record.microsecond;

@@ -19,6 +19,8 @@ const MAX_SWEEPS: usize = 1024;
 /// How many of the writes in the period the log showed, and how well.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Shown {
+    /// Those that named their object, and so reached the engine.
+    pub judged: u64,
     pub metadata: u64,
     pub request: u64,
     pub request_response: u64,
@@ -41,13 +43,14 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(engine: &'a Engine, period: RangeInclusive<Timestamp>) -> Self {
+        let start = period.start().as_microsecond();
         Self {
             engine,
             config: engine.config(),
             period,
             objects: Objects::new(),
             sweeps: LruCache::new(MAX_SWEEPS),
-            services: Services::new(),
+            services: Services::new(start),
             shown: Shown::default(),
         }
     }
@@ -221,6 +224,7 @@ impl<'a> Replay<'a> {
             Level::Request => &mut self.shown.request,
             Level::RequestResponse => &mut self.shown.request_response,
         } += 1;
+        self.shown.judged += u64::from(!record.name.is_empty());
         // Where the server makes up the name, nothing is being brought back.
         let aggregated = record.group.ends_with(".openshift.io");
         self.shown.nameless +=

@@ -1,6 +1,7 @@
 //! Follows which logged objects point to a Service that the log shows to be gone.
 
 use hashlink::LruCache;
+use jiff::Timestamp;
 
 use super::record::{Effect, Record, digest};
 use crate::engine::{Engine, Now, Reference};
@@ -17,14 +18,17 @@ pub struct Services {
     gone: LruCache<u64, i64>,
     /// When the engine must next be brought up to date.
     due: Option<i64>,
+    /// The start of the period. Nothing is dated earlier.
+    start: i64,
 }
 
 impl Services {
-    pub fn new() -> Self {
+    pub fn new(start: i64) -> Self {
         Self {
             references: LruCache::new(MAX_HOLDERS),
             gone: LruCache::new(MAX_GONE),
             due: None,
+            start,
         }
     }
 
@@ -58,10 +62,14 @@ impl Services {
 
     /// Brings the engine up to date, if that is due by `now`.
     pub fn tell(&mut self, engine: &Engine, now: Now) {
-        let microsecond = now.wall.as_microsecond();
-        if self.due.take_if(|due| *due <= microsecond).is_none() {
-            return;
+        let now = now.wall.as_microsecond();
+        while let Some(due) = self.due.take_if(|due| *due <= now) {
+            self.settle(engine, due.max(self.start));
         }
+    }
+
+    /// Tells how things stood when a grace ran out, dated at the write that began it.
+    fn settle(&mut self, engine: &Engine, microsecond: i64) {
         let all = self.references.iter().flat_map(|(_, found)| found);
         let mut references: Vec<_> = all.cloned().collect();
         for reference in &mut references {
@@ -74,6 +82,9 @@ impl Services {
                 }
             }
         }
-        engine.set_references(references, now);
+        let cause = (microsecond - GRACE_MICROSECONDS).max(self.start);
+        if let Ok(cause) = Timestamp::from_microsecond(cause) {
+            engine.set_references(references, Now::at(cause));
+        }
     }
 }

@@ -15,6 +15,8 @@ use super::spill::{Extent, Spill, failed};
 
 /// The merge holds one block of each run that overlaps the present.
 const BLOCK_BYTES: usize = 128 << 10;
+/// Where more runs than this overlap, they are first merged into fewer.
+const MAX_OPEN_RUNS: usize = 32;
 
 /// By time, and where times are equal, as the inputs have it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,24 +66,12 @@ impl<'a> Sorter<'a> {
         let Some(&(first, _)) = self.index.first() else {
             return Ok(());
         };
-        let mut run = Run {
-            first,
-            bytes: self.encoded.len() as u64,
-            block: Vec::new(),
-            read: 0,
-            spilled: VecDeque::new(),
-        };
-        let mut records = self.index.drain(..).peekable();
-        while let Some((_, range)) = records.next() {
-            run.block.extend_from_slice(&self.encoded[range]);
-            if to_disk && (run.block.len() >= BLOCK_BYTES || records.peek().is_none()) {
-                run.spilled.push_back(self.spill.write(&run.block)?);
-                run.block.clear();
-            }
+        let (mut run, spill) = (Run::new(first), to_disk.then_some(self.spill));
+        for (key, range) in self.index.drain(..) {
+            run.append(key, &self.encoded[range], spill)?;
         }
-        run.block.shrink_to_fit();
         self.encoded.clear();
-        self.runs.push(run);
+        self.runs.push(run.close(spill)?);
         Ok(())
     }
 }
@@ -89,6 +79,7 @@ impl<'a> Sorter<'a> {
 /// Records in order: those in `block` from `read` on, then those on disk.
 pub struct Run {
     first: Key,
+    last: Key,
     bytes: u64,
     block: Vec<u8>,
     read: usize,
@@ -96,6 +87,39 @@ pub struct Run {
 }
 
 impl Run {
+    fn new(first: Key) -> Self {
+        Self {
+            first,
+            last: first,
+            bytes: 0,
+            block: Vec::new(),
+            read: 0,
+            spilled: VecDeque::new(),
+        }
+    }
+
+    /// Adds an encoded record, and writes out the block if that fills it and there is a `spill`.
+    fn append(&mut self, key: Key, encoded: &[u8], spill: Option<&Spill>) -> io::Result<()> {
+        self.last = key;
+        self.bytes += encoded.len() as u64;
+        self.block.extend_from_slice(encoded);
+        self.flush(spill.filter(|_| self.block.len() >= BLOCK_BYTES))
+    }
+
+    fn flush(&mut self, spill: Option<&Spill>) -> io::Result<()> {
+        if let Some(spill) = spill.filter(|_| !self.block.is_empty()) {
+            self.spilled.push_back(spill.write(&self.block)?);
+            self.block.clear();
+        }
+        Ok(())
+    }
+
+    fn close(mut self, spill: Option<&Spill>) -> io::Result<Self> {
+        self.flush(spill)?;
+        self.block.shrink_to_fit();
+        Ok(self)
+    }
+
     /// Decodes what comes next, and gives the position after it.
     fn peek<T: DeserializeOwned>(&mut self, spill: &Spill) -> io::Result<Option<(T, usize)>> {
         if self.read == self.block.len() {
@@ -109,6 +133,40 @@ impl Run {
         let (value, rest) = postcard::take_from_bytes(&self.block[self.read..]).map_err(failed)?;
         Ok(Some((value, self.block.len() - rest.len())))
     }
+}
+
+/// Merges runs of `T` until few overlap. A log that is roughly in order needs no such pass.
+pub fn narrow<T: Serialize + DeserializeOwned>(
+    spill: &Spill,
+    mut runs: Vec<Run>,
+) -> io::Result<Vec<Run>> {
+    while most_open(&mut runs) > MAX_OPEN_RUNS {
+        let mut rest = std::mem::take(&mut runs).into_iter().peekable();
+        while let Some(first) = rest.peek().map(|run| run.first) {
+            let mut merge = Merge::new(spill, rest.by_ref().take(MAX_OPEN_RUNS).collect());
+            let mut run = Run::new(first);
+            while let Some(entry) = merge.pop_keyed::<T>()? {
+                let encoded = postcard::to_stdvec(&entry).map_err(failed)?;
+                run.append(entry.0, &encoded, Some(spill))?;
+            }
+            runs.push(run.close(Some(spill))?);
+        }
+    }
+    Ok(runs)
+}
+
+/// Sorts the runs by their start, and gives the most that a merge would have open at once.
+fn most_open(runs: &mut [Run]) -> usize {
+    runs.sort_by_key(|run| run.first);
+    let (mut ends, mut most) = (BinaryHeap::new(), 0);
+    for run in runs {
+        while ends.peek().is_some_and(|&Reverse(end)| end < run.first) {
+            ends.pop();
+        }
+        ends.push(Reverse(run.last));
+        most = ends.len().max(most);
+    }
+    most
 }
 
 /// The records of all runs, in order. A run takes no memory before its first record is due.
@@ -140,11 +198,15 @@ impl<'a> Merge<'a> {
     }
 
     pub fn pop<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        Ok(self.pop_keyed()?.map(|(_, record)| record))
+    }
+
+    fn pop_keyed<T: DeserializeOwned>(&mut self) -> io::Result<Option<(Key, T)>> {
         let Some(Reverse((_, at))) = self.due.pop() else {
             return Ok(None);
         };
         let run = &mut self.runs[at];
-        let ((_, record), end) = run
+        let (entry, end) = run
             .peek::<(Key, T)>(self.spill)?
             .ok_or(io::ErrorKind::UnexpectedEof)?;
         self.bytes_read += (end - run.read) as u64;
@@ -152,7 +214,7 @@ impl<'a> Merge<'a> {
         if let Some((next, _)) = run.peek::<Key>(self.spill)? {
             self.due.push(Reverse((next, at)));
         }
-        Ok(Some(record))
+        Ok(Some(entry))
     }
 }
 

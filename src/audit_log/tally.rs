@@ -1,11 +1,23 @@
 //! Counts what an input held, and names the format of one that held no events.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use memchr::memmem;
 
 const EXPECTED: &str = "expected audit.k8s.io/v1 events in JSON, one to a line";
 const UNPACK: &str = "it is an archive; unpack it and scan the folder";
 const DECOMPRESS: &str = "it is compressed, and not with gzip; decompress it first";
+/// How many of the namespaces that were left out are named.
+const MAX_LEFT_OUT: usize = 8;
+
+/// Text that gives away an audit event, or a piece of one, in any format.
+const TRACES: &[&[u8]] = &[
+    b"auditID",
+    b" AUDIT: id=",
+    b"stageTimestamp",
+    br#"{"kind":"Event","apiVersion":"audit"#,
+];
 
 /// Formats that cannot be read as lines: the offset of the magic bytes, those bytes, and what to do.
 const CONTAINERS: &[(usize, &[u8], &str)] = &[
@@ -14,7 +26,15 @@ const CONTAINERS: &[(usize, &[u8], &str)] = &[
     (0, b"PK\x03\x04", UNPACK),
     (0, b"\x28\xb5\x2f\xfd", DECOMPRESS),
     (0, b"\xfd7zXZ", DECOMPRESS),
-    (0, b"BZh9", DECOMPRESS),
+    (4, b"1AY&SY", DECOMPRESS),
+    (0, b"\x04\x22\x4d\x18", DECOMPRESS),
+    (0, b"7z\xbc\xaf\x27\x1c", UNPACK),
+    (0, b"Rar!\x1a\x07", UNPACK),
+    (
+        0,
+        b"\x1f\x8b",
+        "it is compressed twice; decompress it first",
+    ),
 ];
 
 /// Text that gives away another way of writing events, and what to do.
@@ -62,11 +82,13 @@ pub struct Tally {
     pub events: u64,
     /// Events that end a write of any kind.
     pub writes: u64,
-    /// Writes to watched resources in namespaces that are not watched.
-    pub left_out: u64,
+    /// Some of the namespaces that are not watched, and had writes to watched resources.
+    pub left_out: BTreeSet<String>,
     /// When the first and the last event were logged.
     pub span: Option<(Timestamp, Timestamp)>,
     pub not_events: Skipped,
+    /// One of `not_events` seems to be what is left of an event.
+    pub broken: bool,
     pub too_long: Skipped,
     pub damaged: bool,
     format: Option<&'static str>,
@@ -78,6 +100,21 @@ impl Tally {
         self.widen(logged);
     }
 
+    pub fn leave_out(&mut self, namespace: &str) {
+        if !self.left_out.contains(namespace) {
+            self.left_out.insert(namespace.to_owned());
+        }
+        if self.left_out.len() > MAX_LEFT_OUT {
+            self.left_out.pop_last();
+        }
+    }
+
+    /// Counts a line that is no event. A banner hides nothing, but a torn event or a zeroed block may.
+    pub fn skip(&mut self, line: u64, text: &[u8], is_last: bool) {
+        self.not_events.note(line);
+        self.broken |= !is_last && (has_trace(text) || text.contains(&0));
+    }
+
     fn widen(&mut self, to: Timestamp) {
         let (first, last) = self.span.unwrap_or((to, to));
         self.span = Some((first.min(to), last.max(to)));
@@ -86,7 +123,10 @@ impl Tally {
     pub fn add(&mut self, other: &Self) {
         self.events += other.events;
         self.writes += other.writes;
-        self.left_out += other.left_out;
+        for namespace in &other.left_out {
+            self.leave_out(namespace);
+        }
+        self.broken |= other.broken;
         self.not_events.add(other.not_events);
         self.too_long.add(other.too_long);
         if let Some((first, last)) = other.span {
@@ -105,12 +145,20 @@ impl Tally {
             RELATIVES
                 .iter()
                 .find(|(clue, _)| memmem::find(start, clue).is_some())
+                // A bundle also holds lists of core Events.
+                .filter(|_| has_trace(start))
                 .map(|(_, advice)| *advice)
         };
         if !start.trim_ascii().is_empty() {
             self.format = container.or_else(relative).or(Some(EXPECTED));
         }
         container.is_none()
+    }
+
+    /// Whether it is an archive, events in another format, or too damaged to say.
+    pub fn may_hide_events(&self) -> bool {
+        self.format
+            .map_or(self.damaged, |advice| advice != EXPECTED)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -126,4 +174,10 @@ impl Tally {
             Some(advice) => advice,
         }
     }
+}
+
+fn has_trace(text: &[u8]) -> bool {
+    TRACES
+        .iter()
+        .any(|trace| memmem::find(text, trace).is_some())
 }

@@ -63,6 +63,7 @@ pub struct View<'a> {
     origin: &'a Origin,
     problems: Vec<Problem<'a>>,
     blind: Option<&'a str>,
+    quiet: &'a str,
     terminal: Terminal,
 }
 
@@ -73,6 +74,7 @@ impl<'a> View<'a> {
             origin,
             problems: problem::group(&report.findings),
             blind: None,
+            quiet: QUIET,
             terminal: Terminal::default(),
         }
     }
@@ -80,6 +82,12 @@ impl<'a> View<'a> {
     /// Gives the reason why churn may have been missed. Such a view never says that all is quiet.
     pub fn blind(self, blind: Option<&'a str>) -> Self {
         Self { blind, ..self }
+    }
+
+    /// Replaces the headline of a quiet report, for a source that cannot show every kind of churn.
+    pub fn quiet(self, quiet: Option<&'a str>) -> Self {
+        let quiet = quiet.unwrap_or(QUIET);
+        Self { quiet, ..self }
     }
 
     pub fn on(self, terminal: Terminal) -> Self {
@@ -104,7 +112,10 @@ impl<'a> View<'a> {
     /// The whole report in a sentence.
     fn summary(&self) -> String {
         if self.problems.is_empty() {
-            return self.blind.map_or(QUIET, |_| "Could not tell.").to_owned();
+            return self
+                .blind
+                .map_or(self.quiet, |_| "Could not tell.")
+                .to_owned();
         }
         let parts: Vec<_> = self
             .tally()

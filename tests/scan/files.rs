@@ -13,13 +13,21 @@ fn a_log_as_people_save_it_reads_like_a_clean_one() {
     let before = |prefix: &str| joined(log.lines().map(|line| [prefix, line].concat()));
     let utf16 = format!("\u{feff}{log}");
     let (head, tail) = log.split_at(log.len() / 2);
-    let variants: [(&str, Vec<u8>); 15] = [
+    let variants: [(&str, Vec<u8>); 16] = [
         ("CRLF", log.replace('\n', "\r\n").into()),
         ("CR alone", log.replace('\n', "\r").into()),
         ("tabs between events", log.replace('\n', "\t").into()),
         (
             "wrapped",
             joined(log.lines().map(|line| format!(r#"{{"event":{line}}},"#))).into(),
+        ),
+        (
+            "wrapped by a log shipper",
+            joined(
+                log.lines()
+                    .map(|line| format!(r#"{{"ts":1,"log":{line}}}"#)),
+            )
+            .into(),
         ),
         ("BOM", format!("\u{feff}{log}").into()),
         ("BOMs of joined files", before("\u{feff}").into()),
@@ -133,7 +141,7 @@ fn gzip_that_breaks_off_is_read_up_to_there() {
 fn a_file_in_another_format_is_an_error_that_says_so() {
     let all: Vec<Value> = events(&main_log()).take(3).collect();
     let tar = [&[0; 257][..], b"ustar\0", &[0; 249], main_log().as_bytes()].concat();
-    let cases: [(Vec<u8>, &str); 11] = [
+    let cases: [(Vec<u8>, &str); 12] = [
         ("".into(), "it is empty"),
         ("\r\n\n".into(), "it is empty"),
         ("kind: Pod\n".into(), "expected audit.k8s.io/v1 events"),
@@ -155,6 +163,10 @@ fn a_file_in_another_format_is_an_error_that_says_so() {
         (
             json!({"message": all[0].to_string()}).to_string().into(),
             "quoted inside other JSON",
+        ),
+        (
+            r#"{"ts":1,"log":{"auditID":"1","kind":"Event"}}"#.into(),
+            "inside other JSON",
         ),
         (gzip(tar), "unpack it"),
         (b"\x28\xb5\x2f\xfd\x04".into(), "decompress it first"),
@@ -201,4 +213,47 @@ fn a_log_in_a_folder_that_cannot_be_read_is_named() {
         .sh("scan bundle -o json");
     assert_eq!(beside.findings(), FINDINGS);
     beside.has_note("Skipped 1 file with no audit events");
+}
+
+#[test]
+fn every_archive_and_related_format_in_a_folder_is_named() {
+    let tar = [&[0; 257][..], b"ustar\0", &[0; 249]].concat();
+    let quoted = joined(
+        main_log()
+            .lines()
+            .map(|line| json!({"log": line}).to_string()),
+    );
+    let notes = Folder::new()
+        .with("b/audit.log", both_logs())
+        .with("b/master2.tar.gz", gzip(&tar))
+        .with("b/master3.tar", &tar)
+        .with("b/kube-apiserver-2.json", quoted)
+        .with("b/m4.bz2", "BZh11AY&SY")
+        .with("b/m5.gz", b"\x1f\x8b torn")
+        .with("b/events.json", r#"{"kind":"EventList","apiVersion":"v1"}"#)
+        .sh("scan b -o json")
+        .notes();
+    for name in [
+        "master2.tar.gz",
+        "master3.tar",
+        "kube-apiserver-2.json",
+        "m4.bz2",
+        "m5.gz",
+    ] {
+        assert!(notes.contains(name), "no {name} in {notes}");
+    }
+    assert!(!notes.contains("events.json"), "{notes}");
+}
+
+#[test]
+fn links_to_folders_are_followed() {
+    let folder = Folder::new()
+        .with("b/audit.log", main_log())
+        .with("elsewhere/audit.log", aggregated_log());
+    let ran =
+        folder.sh("ln -s ../elsewhere b/m2; ln -s . b/loop; ln -s gone b/dead; scan b -o json");
+    assert_eq!(ran.findings(), FINDINGS);
+    folder
+        .sh("ln -s gone b/audit-1.log; scan b")
+        .failed("audit-1.log");
 }

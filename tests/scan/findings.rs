@@ -121,6 +121,60 @@ fn kube_system_is_left_out_unless_it_is_asked_for() {
 }
 
 #[test]
+fn only_namespaces_that_were_left_out_are_said_to_be() {
+    let other = log_of(&writes_to("steady")).replace("shop", "kube-node-lease");
+    let notes = scan_with(both_logs() + &other, "-o json -n kube-system").notes();
+    assert!(
+        notes.contains("kube-node-lease") && !notes.contains("kube-system"),
+        "{notes}"
+    );
+}
+
+#[test]
+fn a_quiet_headline_says_what_metadata_cannot_show() {
+    let log = log_of(&writes_to("unchanged"));
+    let ran = scan_with(at_metadata_level(&log), "--check");
+    assert_eq!(ran.code, 0);
+    assert!(
+        ran.stdout.contains("No loops, hot objects") && !ran.stdout.contains("No churn"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn dangling_is_dated_when_the_service_went() {
+    let write = |time: &str, verb: &str, target: Value, object: Value| {
+        let mut event = writes_to("steady").remove(0);
+        let time = format!("2025-03-01T{time}Z");
+        for key in ["auditID", "requestReceivedTimestamp", "stageTimestamp"] {
+            event[key] = time.as_str().into();
+        }
+        (event["verb"], event["objectRef"], event["responseObject"]) =
+            (verb.into(), target, object);
+        event
+    };
+    let api =
+        json!({"apiGroup": "apiregistration.k8s.io", "resource": "apiservices", "name": "v1.a"});
+    let points = json!({"metadata": {"name": "v1.a"}, "spec": {"service": {"namespace": "shop", "name": "a"}}});
+    let named = |resource| json!({"resource": resource, "namespace": "shop", "name": "a"});
+    let log = log_of(&[
+        write("09:00:00", "create", api, points),
+        write("09:00:02", "delete", named("services"), json!({})),
+        write("09:00:03", "create", named("secrets"), json!({})),
+        write("15:00:00", "create", named("configmaps"), json!({})),
+    ]);
+    for (flags, since) in [
+        ("", "2025-03-01T09:00:02Z"),
+        ("--since 1h", "2025-03-01T14:00:00Z"),
+    ] {
+        let report = scan_with(&log, &format!("-o json {flags}")).json();
+        let finding = &report["findings"][0];
+        assert_eq!(finding["kind"], "dangling");
+        assert_eq!(finding["firstSeen"], since);
+    }
+}
+
+#[test]
 fn the_guards_configuration_applies() {
     let config = "{mode: 'off', rules: [{controller: '*:rival', mode: 'off'}], watch: {resources: [configmaps]}}";
     let ran = Folder::new()

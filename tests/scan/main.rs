@@ -11,8 +11,13 @@
     reason = "helpers of tests fail as tests do"
 )]
 
+mod blind;
+mod bounds;
 mod files;
 mod findings;
 mod fuzz;
 mod merging;
 mod support;
+
+// For the source files that `bounds` includes.
+use churnguard::{compare, engine};

@@ -65,12 +65,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         now: scanned.end,
         notes: notes::all(&scanned),
     };
-    let report = &mut scanned.report;
-    origin.notes.extend(args.output.filter.narrow(report));
-    let blind = (scanned.contents.total.writes == 0).then_some(
-        "The log has no write at the stage ResponseComplete. Check that the audit policy logs them.",
-    );
-    let view = View::new(report, &origin).blind(blind);
+    let filtered = args.output.filter.narrow(&mut scanned.report);
+    origin.notes.extend(filtered);
+    let (report, blind) = (&scanned.report, notes::blind(&scanned));
+    let view = View::new(report, &origin)
+        .blind(blind)
+        .quiet(notes::quiet(scanned.shown));
     super::print(&view.on(output::terminal()).render(args.output.format)?)?;
     Ok(match (args.check, blind) {
         (false, _) => ExitCode::SUCCESS,
@@ -93,6 +93,10 @@ fn config(args: &Args) -> Result<Config> {
     config.thresholds.findings.expire_after = FOR_EVER;
     let excluded = &mut config.watch.exclude_namespaces;
     excluded.retain(|namespace| !args.output.filter.names_namespace(namespace));
+    if !config.watch.namespaces.is_empty() {
+        let named = args.output.filter.named_namespaces();
+        config.watch.namespaces.extend(named);
+    }
     Ok(config)
 }
 

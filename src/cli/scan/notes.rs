@@ -1,5 +1,7 @@
 //! Says what a scan read and what it could not, so that a quiet report is not taken for more than it is.
 
+use std::collections::BTreeMap;
+
 use crate::audit_log::{Contents, Scanned, Shown, Skipped, Tally};
 use crate::render::counted;
 
@@ -16,6 +18,38 @@ pub fn all(scanned: &Scanned) -> Vec<String> {
     coverage(&contents.total, scanned.shown)
         .chain(losses(contents))
         .collect()
+}
+
+/// Why a report without findings does not mean that there was no churn.
+pub fn blind(scanned: &Scanned) -> Option<&'static str> {
+    let (contents, total) = (&scanned.contents, &scanned.contents.total);
+    if !scanned.report.findings.is_empty() {
+        None
+    } else if contents.is_incomplete() {
+        Some("Part of the input was damaged or skipped, and may hold churn.")
+    } else if total.writes == 0 {
+        Some(
+            "The log has no write at the stage ResponseComplete. Check that the audit policy logs them.",
+        )
+    } else if scanned.shown.judged == 0 {
+        Some(
+            "No write was judged: each lies outside --since and --until, is in a namespace or of a \
+             resource that is not watched, was refused, or names no object.",
+        )
+    } else {
+        None
+    }
+}
+
+/// The headline of a quiet report, if some kinds of churn could not have been seen.
+pub fn quiet(shown: Shown) -> Option<&'static str> {
+    (shown.metadata + shown.request > 0).then_some(if shown.request_response == 0 {
+        "No loops, hot objects or failing writes found. This log lacks the objects' contents, so \
+         no-ops, cosmetic writes and fights cannot be seen. Reads are not watched."
+    } else {
+        "Nothing found in what the log shows. Some writes lack the objects' contents, so no-ops, \
+         cosmetic writes and fights cannot be seen among those. Reads are not watched."
+    })
 }
 
 /// The levels that were found, and what they cannot show.
@@ -55,10 +89,17 @@ fn coverage(total: &Tally, shown: Shown) -> impl Iterator<Item = String> {
              log was not among the inputs, add it: only that one has the names."
         )
     });
-    let left_out = (total.left_out > 0).then(|| {
-        "Left out writes in namespaces that the guard does not watch (by default, kube-system). \
-         Name one with -n to see it."
-            .to_owned()
+    let left_out = (!total.left_out.is_empty()).then(|| {
+        let names: Vec<_> = total.left_out.iter().map(String::as_str).collect();
+        let hint = if names.contains(&"kube-system") {
+            " Add -n kube-system to see that one."
+        } else {
+            ""
+        };
+        let names = names.join(", ");
+        format!(
+            "Left out writes in namespaces that the guard does not watch, such as {names}.{hint}"
+        )
     });
     [read, shallow, without_old, nameless, left_out]
         .into_iter()
@@ -80,16 +121,21 @@ fn losses(contents: &Contents) -> impl Iterator<Item = String> {
         let files = counted(1 + damaged.count() as u64, "file");
         format!("Read {files} only up to where the gzip data is cut off or damaged; the first is {name}.")
     });
-    let foreign = contents.foreign.first().map(|(name, tally)| {
-        let (files, why) = (
-            counted(contents.foreign.len() as u64, "file"),
-            tally.why_none(),
-        );
-        format!("Skipped {files} with no audit events; the first is {name}: {why}.")
-    });
+    let mut by_reason = BTreeMap::<_, Vec<&str>>::new();
+    for (name, tally) in &contents.foreign {
+        by_reason.entry(tally.why_none()).or_default().push(name);
+    }
+    let foreign: Vec<_> = by_reason
+        .into_iter()
+        .map(|(why, names)| {
+            let (files, names) = (counted(names.len() as u64, "file"), names.join(", "));
+            format!("Skipped {files} with no audit events ({names}): {why}.")
+        })
+        .collect();
     let not_events = lines("with no audit event", |tally| tally.not_events);
     let too_long = lines("longer than 16 MiB", |tally| tally.too_long);
-    [not_events, too_long, damaged, foreign]
+    [not_events, too_long, damaged]
         .into_iter()
         .flatten()
+        .chain(foreign)
 }
