@@ -28,15 +28,6 @@ impl Terms {
         }
     }
 
-    /// A slow controller or API server gets time for twice the repeats that opened the breaker.
-    fn grace_after(self, opening: &Opening) -> Duration {
-        if self.grace.is_zero() {
-            self.grace
-        } else {
-            self.grace.max(opening.within * 2)
-        }
-    }
-
     pub fn absorbing(rate: Rate, open_for: Duration) -> Self {
         Self {
             rate,
@@ -58,7 +49,24 @@ pub struct Opening {
     pub within: Duration,
     /// How many times in a row it has soon reopened.
     streak: u32,
-    first_let_through: Option<Duration>,
+    /// Since it closed: when the first repeat was let through, and how many have been.
+    let_through: Option<(Duration, u32)>,
+}
+
+impl Opening {
+    /// Notes a repeat let through. The grace is a time for fast reconciles and a count for slow ones.
+    fn is_in_grace(&mut self, now: Duration, terms: Terms) -> bool {
+        let (first, repeats) = self.let_through.get_or_insert((now, 0));
+        *repeats = repeats.saturating_add(1);
+        let stretch = if (self.streak + 1).is_multiple_of(LONG_GRACE.0) {
+            LONG_GRACE.1
+        } else {
+            1
+        };
+        let twice_the_count = 2 * u32::from(terms.rate.count.get());
+        !terms.grace.is_zero()
+            && (now < *first + terms.grace * stretch || *repeats < twice_the_count * stretch)
+    }
 }
 
 #[derive(Default)]
@@ -85,16 +93,10 @@ impl Breaker {
         // A denied controller may have backed off for as long again as the breaker was open.
         self.opening
             .take_if(|last| now.steady > last.until + terms.at_most + terms.rate.within.0);
-        let in_grace = self.opening.as_mut().is_some_and(|last| {
-            let stretch = if (last.streak + 1) % LONG_GRACE.0 == 0 {
-                LONG_GRACE.1
-            } else {
-                1
-            };
-            now.steady
-                < *last.first_let_through.get_or_insert(now.steady)
-                    + terms.grace_after(last) * stretch
-        });
+        let in_grace = self
+            .opening
+            .as_mut()
+            .is_some_and(|last| last.is_in_grace(now.steady, terms));
         if !self.window.hit(now.steady, terms.rate) || in_grace {
             return None;
         }
@@ -112,7 +114,7 @@ impl Breaker {
             repeats,
             within: now.steady.saturating_sub(since),
             streak,
-            first_let_through: None,
+            let_through: None,
         });
         self.opening
     }

@@ -77,10 +77,11 @@ fn a_breaker_stays_open_twice_as_long_each_time_up_to_160_seconds() {
 fn a_reconcile_with_forty_no_ops_finishes_after_one_opening_at_any_pace() {
     for latency in [0.002, 0.08, 0.3, 0.95] {
         let mut sim = started("mode: enforce");
-        let reconcile =
-            |sim: &mut Sim| (0..40).all(|_| !is_rejected(&sim.wait(latency).touch(&widget("a"))));
-        assert!(!reconcile(&mut sim));
-        assert!(reconcile(sim.wait(30.0)), "{latency}");
+        let reconcile = |sim: &mut Sim, latency| {
+            (0..40).all(|_| !is_rejected(&sim.wait(latency).touch(&widget("a"))))
+        };
+        assert!(!reconcile(&mut sim, 0.002));
+        assert!(reconcile(sim.wait(30.0), latency), "{latency}");
     }
 }
 

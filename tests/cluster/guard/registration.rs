@@ -133,7 +133,7 @@ async fn edits_by_others_outlast_new_rules(plane: &Plane, admin: &Actor, guard: 
     eventually_eq("the new group", true, routes).await;
     assert_eq!(terms(&webhook(admin, "validate").await), edited);
 
-    guard.reconfigure("watch: {excludeNamespaces: [vault, 'not a name']}");
+    guard.reconfigure("watch: {excludeNamespaces: [vault, '-no-label-']}");
     let merged = eventually("the new selector", async || {
         Some(terms(&webhook(admin, "validate").await)).filter(|terms| terms.contains("vault"))
     })
