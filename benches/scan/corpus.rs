@@ -58,13 +58,15 @@ impl Corpus {
         }
     }
 
-    /// Writes at least `bytes`.
-    pub fn write(&self, bytes: usize, mut to: impl Write) -> io::Result<()> {
+    /// Writes at least `bytes`. After `cluster_bytes`, the same namespaces come round again.
+    pub fn write(&self, bytes: usize, cluster_bytes: usize, mut to: impl Write) -> io::Result<()> {
+        let [repetitions, tenants] = [bytes, cluster_bytes]
+            .map(|bytes| u32::try_from(bytes.div_ceil(self.text.len())).unwrap());
         let mut text = self.text.clone();
-        for tenant in 0..u32::try_from(bytes.div_ceil(text.len())).unwrap() {
+        for tenant in 0..repetitions {
             let mut put =
                 |at: usize, new: &str| text[at..at + new.len()].copy_from_slice(new.as_bytes());
-            let (namespace, uuid) = (format!("t{tenant:05}"), format!("{tenant:08x}"));
+            let (namespace, uuid) = (format!("t{:05}", tenant % tenants), format!("{tenant:08x}"));
             self.namespaces.iter().for_each(|&at| put(at, &namespace));
             self.uuids.iter().for_each(|&at| put(at, &uuid));
             for &(at, time) in &self.times {

@@ -40,16 +40,23 @@ fn main() {
         ("RequestResponse", &corpus),
         ("Metadata", &Corpus::without_bodies()),
     ] {
-        corpus.write(GIGABYTE, File::create(path).unwrap()).unwrap();
+        corpus
+            .write(GIGABYTE, GIGABYTE, File::create(path).unwrap())
+            .unwrap();
         let ours = scan(path, drop);
         let (jq, _) = measure(Command::new("jq").args(["-n", COUNT_WRITES, path]), drop);
         table::heading(&format!("scan of 1 GB at {level} level"), "jq");
         compare(&ours, &jq, Target::TimesBaseline(0.1));
     }
-    let piped = |bytes| scan("-", |pipe| corpus.write(bytes, pipe).unwrap());
-    let (one, ten) = (piped(GIGABYTE), piped(10 * GIGABYTE));
-    table::heading("scan of 10 GB from a pipe", "1 GB");
-    compare(&ten, &one, Target::None);
+    let piped = |bytes, cluster| scan("-", |pipe| corpus.write(bytes, cluster, pipe).unwrap());
+    let one = piped(GIGABYTE, GIGABYTE);
+    for (what, cluster) in [
+        ("the same objects", GIGABYTE),
+        ("ten times the objects", 10 * GIGABYTE),
+    ] {
+        table::heading(&format!("scan of 10 GB from a pipe, {what}"), "1 GB");
+        compare(&piped(10 * GIGABYTE, cluster), &one, Target::None);
+    }
 }
 
 fn compare(cost: &Cost, baseline: &Cost, time: Target) {
