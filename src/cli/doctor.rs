@@ -8,7 +8,7 @@ use kube::Client;
 
 use super::{COULD_NOT_TELL, output, scope};
 use crate::cluster::{self, Coverage, Error, Guard, Heartbeat, Observation, Target};
-use crate::policy::Mode;
+use crate::policy::{Glob, Mode};
 use crate::render::{Diagnosis, Health, counted};
 
 const INSTALL: &str = "Install the chart or manifests/install.yaml, or run `churnguard serve --kubeconfig FILE`. \
@@ -106,8 +106,8 @@ impl Doctor {
         };
         self.webhooks(&guard)?;
         let heartbeat = self.replica(&guard).await?;
-        // Without a live replica the probe would only blame the network.
-        if self.found.last() != Some(&Health::Broken) {
+        // Without a live replica, or with edited webhooks, the probe would only blame the network.
+        if self.found.last() != Some(&Health::Broken) && !guard.coverage.edited {
             self.probe(&guard).await?;
         }
         if guard.coverage.problem.is_none() {
@@ -123,7 +123,12 @@ impl Doctor {
     }
 
     fn webhooks(&mut self, guard: &Guard) -> Result<()> {
-        match &guard.coverage.problem {
+        match guard
+            .coverage
+            .problem
+            .as_ref()
+            .or(guard.mutating_edit.as_ref())
+        {
             Some(problem) => self.say(Health::Broken, "webhooks", problem, None),
             None if guard.mutating => self.well(
                 "webhooks",
@@ -256,14 +261,19 @@ impl Doctor {
         }
         self.say(Health::Note, "mode", &parts.join("; "), None)?;
 
-        let names = Vec::from_iter(namespace.map(String::from));
+        let names = Vec::from_iter(namespace.map(|name| Glob::from(name.to_owned())));
         match (
             scope::require_watched(&self.client, coverage, heartbeat, &names).await,
             namespace,
         ) {
             (Err(error), _) => self.failed("scope", &error, WIDEN),
-            (Ok(()), Some(name)) => self.well("scope", &format!("the namespace {name} is watched")),
-            (Ok(()), None) => Ok(()),
+            (Ok(notes), Some(name)) => {
+                self.well("scope", &format!("the namespace {name} is watched"))?;
+                notes
+                    .iter()
+                    .try_for_each(|note| self.say(Health::Note, "scope", note, None))
+            }
+            (Ok(_), None) => Ok(()),
         }
     }
 }

@@ -12,7 +12,7 @@ const HEADING: &str = "Filters on findings";
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Filter {
     /// Only this writer or opponent: a user name, or a service account's NAME or NAMESPACE/NAME
-    #[arg(long, value_name = "GLOB", value_parser = glob, help_heading = HEADING)]
+    #[arg(long, value_name = "GLOB", value_parser = glob, value_delimiter = ',', help_heading = HEADING)]
     controller: Vec<Glob>,
 
     /// Only objects in this namespace [default: all, and cluster-scoped objects]
@@ -23,7 +23,7 @@ pub struct Filter {
     #[arg(long, value_name = "GLOB", value_parser = glob, value_delimiter = ',', help_heading = HEADING)]
     resource: Vec<Glob>,
 
-    /// Only this kind of finding: recreate, no_op, cosmetic, fight, hot, runaway, dangling or failing
+    /// Only this kind of finding: recreate, no_op, cosmetic, fight, hot, runaway, dangling or (in scan) failing
     #[arg(long, value_delimiter = ',', help_heading = HEADING)]
     kind: Vec<FindingKind>,
 
@@ -88,6 +88,23 @@ impl Filter {
         patterns.filter(|name| !name.contains(['*', '?'])).collect()
     }
 
+    pub fn namespaces(&self) -> &[Glob] {
+        &self.namespace
+    }
+
+    pub fn resources(&self) -> &[Glob] {
+        &self.resource
+    }
+
+    /// Fails if `--kind` asks for what a webhook never finds.
+    pub fn require_live_kinds(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            !self.kind.contains(&FindingKind::Failing),
+            "--kind failing would match nothing: only `churnguard scan` sees writes fail"
+        );
+        Ok(())
+    }
+
     fn matches(&self, finding: &Finding) -> bool {
         let writers = || std::iter::once(&finding.controller).chain(&finding.opponent);
         any(&self.controller, |glob| {
@@ -140,6 +157,7 @@ mod tests {
             ("--controller system:serviceaccount:*:shop", 1),
             ("--controller ops/shop", 1),
             ("--controller bob --controller shop", 1),
+            ("--controller bob,shop", 1),
             ("--controller alice", 1),
             ("--controller sho", 0),
             ("-n test,pro*", 1),

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
@@ -69,12 +70,25 @@ pub struct ExitReportArgs {
 
     #[arg(skip = Timestamp::now())]
     started: Timestamp,
+
+    #[arg(skip)]
+    restored: OnceLock<Report>,
 }
 
 impl ExitReportArgs {
     /// Finds a bad path before the run, and keeps an earlier run's file from passing for this one's.
     pub fn prepare(&self) -> Result<()> {
-        self.report.iter().try_for_each(|path| write_file(path, ""))
+        self.report
+            .iter()
+            .try_for_each(|path| write_file(path, ""))?;
+        self.filter.require_live_kinds()
+    }
+
+    /// Takes the counts that the guard carries on from, which `--check` leaves out. Only the first call counts.
+    pub fn start_from(&self, restored: impl FnOnce() -> Report) {
+        if self.check {
+            self.restored.get_or_init(restored);
+        }
     }
 
     /// `blind` says why the guard cannot vouch for the run.
@@ -86,7 +100,7 @@ impl ExitReportArgs {
         if self.check {
             // The guard carries on from the reports that an earlier run left in the cluster.
             let run = Window {
-                before: Report::default(),
+                before: self.restored.get().cloned().unwrap_or_default(),
                 start: self.started,
                 end: Timestamp::MAX,
             };

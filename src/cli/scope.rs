@@ -1,13 +1,13 @@
-//! Which namespaces the guard judges, so that silence about the others is not taken for quiet.
+//! Which namespaces and resources the guard judges, so that silence about the others is not taken for quiet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt as _};
 
 use crate::cluster::{Coverage, Error, Heartbeat};
-use crate::policy::{MODE_KEY, Mode};
+use crate::policy::{Glob, MODE_KEY, Mode, qualified};
 
 /// The namespaces that a label selector picks, each with its mode label.
 async fn namespaces(
@@ -42,21 +42,24 @@ fn if_allowed<T: Default>(listed: Result<T, Error>) -> Result<T, Error> {
 }
 
 /// Fails if the guard would find nothing, whatever happened, in one of these namespaces; or with none given, anywhere.
+///
+/// Returns notes on patterns that match less than they seem to.
 pub async fn require_watched(
     client: &Client,
     coverage: &Coverage,
     heartbeat: &Heartbeat,
-    names: &[String],
-) -> Result<(), Error> {
+    patterns: &[Glob],
+) -> Result<Vec<String>, Error> {
     let is_off = |mode: &String| mode == Mode::Off.as_str();
-    if names.is_empty() {
-        let is_dark =
-            is_off(&heartbeat.mode) && if_allowed(mode_labels(client).await)?.values().all(is_off);
-        return if is_dark {
-            Err(Error::Blind("the guard's mode is off".to_owned()))
-        } else {
-            Ok(())
-        };
+    let is_wild = |glob: &Glob| glob.pattern().contains(['*', '?']);
+    if patterns.iter().all(is_wild)
+        && is_off(&heartbeat.mode)
+        && if_allowed(mode_labels(client).await)?.values().all(is_off)
+    {
+        return Err(Error::Blind("the guard's mode is off".to_owned()));
+    }
+    if patterns.is_empty() {
+        return Ok(Vec::new());
     }
 
     // Everything first: a namespace created between the two lists must not look left out.
@@ -65,25 +68,111 @@ pub async fn require_watched(
         [] => None,
         terms => Some(if_allowed(namespaces(client, &terms.join(",")).await)?),
     };
-    for name in names {
+    let unwatched = |name: &String| {
         let deselected = all.contains_key(name)
             && selected
                 .as_ref()
                 .is_some_and(|some| !some.contains_key(name));
+        let mode = all.get(name).and_then(Option::as_ref);
         if deselected || !coverage.covers_namespace(name) {
-            return Err(Error::Blind(format!(
-                "the guard is not called for the namespace {name}"
-            )));
+            Some(format!("the guard is not called for the namespace {name}"))
+        } else {
+            is_off(mode.unwrap_or(&heartbeat.mode))
+                .then(|| format!("the guard's mode is off in the namespace {name}"))
         }
-        if is_off(
-            all.get(name)
-                .and_then(Option::as_ref)
-                .unwrap_or(&heartbeat.mode),
-        ) {
-            return Err(Error::Blind(format!(
-                "the guard's mode is off in the namespace {name}"
-            )));
+    };
+    let mut notes = Vec::new();
+    for glob in patterns {
+        let pattern = glob.pattern();
+        let mut names: BTreeSet<_> = all
+            .keys()
+            .chain(&coverage.only_namespaces)
+            .filter(|name| glob.matches(name))
+            .collect();
+        if !is_wild(glob) {
+            names.insert(&pattern);
+        } else if all.is_empty() && !pattern.starts_with(['*', '?']) {
+            // Without the list, the excluded names are all that is known of what it is meant for.
+            names.extend(
+                coverage
+                    .excluded_namespaces
+                    .iter()
+                    .filter(|name| glob.matches(name)),
+            );
+        }
+        let reasons: Vec<_> = names.iter().copied().filter_map(unwatched).collect();
+        match reasons.first() {
+            Some(why) if reasons.len() == names.len() => return Err(Error::Blind(why.clone())),
+            Some(why) => notes.push(format!("Not all of -n {pattern} is watched: {why}.")),
+            None if !all.is_empty() && !all.keys().any(|name| glob.matches(name)) => {
+                notes.push(format!("No existing namespace matches -n {pattern}."));
+            }
+            None => {}
         }
     }
-    Ok(())
+    Ok(notes)
+}
+
+/// Fails if one of these patterns matches no resource that the guard watches.
+///
+/// With `may_come`, one that has its group and is unknown only gets a note: a test suite may install and remove it.
+pub async fn require_resources(
+    client: &Client,
+    coverage: &Coverage,
+    patterns: &[Glob],
+    may_come: bool,
+) -> Result<Vec<String>, Error> {
+    let mut notes = Vec::new();
+    if patterns.is_empty() || coverage.problem.is_some() {
+        return Ok(notes);
+    }
+    // Each one's name, whether it is watched, and the other names that kubectl takes for it.
+    let mut served = Vec::new();
+    for group in crate::cluster::discover(client).await? {
+        let api = group
+            .metadata
+            .and_then(|meta| meta.name)
+            .unwrap_or_default();
+        for found in group
+            .versions
+            .into_iter()
+            .flat_map(|version| version.resources)
+        {
+            let full = |name: String| String::from(qualified(&api, &name));
+            let name = full(found.resource.unwrap_or_default());
+            let watched = coverage.groups.contains(&api) || coverage.resources.contains(&name);
+            let aliases = found.short_names.into_iter().chain(found.singular_resource);
+            served.push((name, watched, aliases.map(full).collect::<Vec<_>>()));
+        }
+    }
+    for glob in patterns {
+        let pattern = glob.pattern();
+        let mut matching = served
+            .iter()
+            .filter(|(name, ..)| glob.matches_resource(name));
+        if matching.clone().any(|(_, watched, _)| *watched) {
+            continue;
+        }
+        let lower = Glob::from(pattern.to_lowercase());
+        let meant = served.iter().find(|(name, _, aliases)| {
+            aliases
+                .iter()
+                .chain([name])
+                .any(|alias| lower.matches_resource(alias))
+        });
+        let why = match (matching.next(), meant) {
+            (Some((name, ..)), _) => format!("the guard does not watch {name}"),
+            (None, Some((name, ..))) => format!("write it as {name}"),
+            (None, None) if may_come && pattern.contains('.') => {
+                notes.push(format!("The cluster has no resource that matches --resource {pattern}."));
+                continue;
+            }
+            (None, None) if may_come => "the cluster has no such resource; give one that the command installs as PLURAL.GROUP".to_owned(),
+            (None, None) => "the cluster has no such resource".to_owned(),
+        };
+        return Err(Error::Blind(format!(
+            "--resource {pattern} would match nothing: {why}"
+        )));
+    }
+    Ok(notes)
 }

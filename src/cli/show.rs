@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::filter::Filter;
 use super::output::{OutputArgs, terminal};
-use crate::cluster::{self, Guard, Target};
+use crate::cluster::{self, Guard, Listing, Target};
 use crate::render::{Origin, View};
 
 /// Far longer than the Lease's period, so that clocks a little apart raise no alarm.
@@ -50,14 +50,16 @@ async fn show(
     render: impl Fn(View<'_>) -> Result<String>,
 ) -> Result<ExitCode> {
     let client = cluster::connect(target).await?;
-    let (report, watching) = tokio::join!(
-        cluster::list_cached_reports(&client),
-        is_watching(&client, filter)
-    );
-    let mut report = report?;
-    let mut notes = Vec::from_iter(filter.narrow(&mut report));
+    let (listing, watching) = tokio::join!(Listing::cached(&client), is_watching(&client, filter));
+    let listing = listing?;
+    let mut notes = listing.cut_since(Timestamp::MIN);
+    let mut report = listing.report;
+    notes.extend(filter.narrow(&mut report));
     let blind = match watching {
-        Ok(()) => None,
+        Ok(remarks) => {
+            notes.extend(remarks);
+            None
+        }
         // Reading the reports takes fewer rights than asking after the guard.
         Err(cluster::Error::Forbidden { action, .. }) => {
             notes.push(format!(
@@ -83,7 +85,7 @@ async fn show(
 }
 
 /// A quick look: the reports of a guard that is gone must not read as all quiet.
-async fn is_watching(client: &Client, filter: &Filter) -> Result<(), cluster::Error> {
+async fn is_watching(client: &Client, filter: &Filter) -> Result<Vec<String>, cluster::Error> {
     let guard = Guard::find(client).await?;
     let mut heartbeat = guard.heartbeat().await?;
     // A guard that has just become ready says so only in its next heartbeat.
@@ -106,13 +108,8 @@ async fn is_watching(client: &Client, filter: &Filter) -> Result<(), cluster::Er
     match guard.coverage.problem.clone().or(problem) {
         Some(problem) => Err(cluster::Error::Blind(problem)),
         None => {
-            super::scope::require_watched(
-                client,
-                &guard.coverage,
-                &heartbeat,
-                &filter.named_namespaces(),
-            )
-            .await
+            super::scope::require_watched(client, &guard.coverage, &heartbeat, filter.namespaces())
+                .await
         }
     }
 }

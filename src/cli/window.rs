@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+use crate::cluster::WATCH_LAG;
 use crate::report::{Finding, FindingKind, Report};
 
 /// A span of time on the guard's clock, and the report as it stood at its start.
@@ -37,7 +38,14 @@ impl Window {
     }
 
     fn part_of(&self, finding: &Finding, before: Option<&Finding>) -> Option<Finding> {
-        if finding.last_seen < self.start || finding.first_seen > self.end {
+        let began = match finding.kind {
+            FindingKind::Dangling => finding
+                .first_seen
+                .checked_sub(WATCH_LAG)
+                .unwrap_or(finding.first_seen),
+            _ => finding.first_seen,
+        };
+        if finding.last_seen < self.start || began > self.end {
             return None;
         }
         let mut part = Finding {
@@ -119,6 +127,14 @@ mod tests {
                 (10, 150, 1),
                 None,
             ),
+            (
+                "noticed just afterwards",
+                Dangling,
+                None,
+                (201, 207, 1),
+                Some(1),
+            ),
+            ("dangling afterwards", Dangling, None, (203, 209, 1), None),
             ("newly dangling", Dangling, None, (120, 150, 1), Some(1)),
         ] {
             let before = before.map(|before| seen(kind, before)).unwrap_or_default();

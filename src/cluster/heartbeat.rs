@@ -79,6 +79,8 @@ pub(super) struct Vitals {
     rules_problem: Option<String>,
     probe_problem: Option<String>,
     pub reported_until: Option<Timestamp>,
+    /// Something that happened at this time may yet become a finding.
+    pub undecided_since: Option<Timestamp>,
     pub backlog: u32,
     pub report_problem: Option<String>,
 }

@@ -27,10 +27,12 @@ pub use heartbeat::Heartbeat;
 pub use member::{Member, Settings};
 pub use probe::ProbeAnswer;
 pub use reading::{Guard, Observation};
-pub use registration::{Address, Coverage, Endpoint, new_token};
-pub use reports::{CRD_NAME, ChurnReport, list_cached_reports, list_reports};
+pub use registration::{Address, Coverage, Endpoint, discover, new_token};
+pub use reports::{CRD_NAME, ChurnReport, Listing, list_cached_reports, list_reports};
 
 /// The name of both webhook configurations, and of the Lease.
 pub const NAME: &str = "churnguard";
+/// How long after a change the guard may learn of it from a watch.
+pub const WATCH_LAG: std::time::Duration = std::time::Duration::from_secs(2);
 /// The field manager of all that the guard writes.
 pub const FIELD_MANAGER: &str = "churnguard";

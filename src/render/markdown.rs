@@ -13,10 +13,6 @@ const HOW_TO_REPRODUCE: &str = "\
 
 churnguard is an admission webhook that compares each write with what is stored. With it installed
 in a test cluster, this exits 1 while the churn goes on, and 0 once it is fixed:
-
-```sh
-churnguard check --for 5m
-```
 ";
 
 pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
@@ -54,7 +50,20 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
         writeln!(out, "\n**Suggested fix:** {}", Inline(&card.advice))?;
     }
     if !view.problems.is_empty() {
-        write!(out, "\n{HOW_TO_REPRODUCE}")?;
+        write!(
+            out,
+            "\n{HOW_TO_REPRODUCE}\n```sh\nchurnguard check --for 5m"
+        )?;
+        for rank in rank(view) {
+            // Whatever a shell, Markdown or the flag would act on becomes the wildcard for one character.
+            let odd = |c: char| !c.is_ascii_alphanumeric() && !":.-_@*".contains(c);
+            write!(
+                out,
+                " \\\n  --controller='{}'",
+                rank.controller.replace(odd, "?")
+            )?;
+        }
+        writeln!(out, "\n```")?;
     }
     Ok(out)
 }

@@ -9,6 +9,7 @@ use comfy_table::{
 use super::prose::{counted, measure, number, printable};
 use super::ranking::{Rank, rank};
 use super::{View, card, text};
+use crate::report::FindingKind;
 
 const COLUMNS: [(&str, CellAlignment); 5] = [
     ("CONTROLLER", CellAlignment::Left),
@@ -47,7 +48,10 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
 }
 
 fn row(rank: &Rank<'_>) -> [Cell; 5] {
-    let ongoing = rank.findings.iter().filter(|f| !f.ended);
+    let ongoing = rank
+        .findings
+        .iter()
+        .filter(|f| !f.ended && f.kind != FindingKind::Dangling);
     let rate = ongoing.map(|f| f.rate_per_minute).reduce(|a, b| a + b);
     let status = rank.worst.status();
     [

@@ -39,7 +39,7 @@ rules:
   # What it found.
   - apiGroups: [churnguard.dev]
     resources: [churnreports]
-    verbs: [list, create, patch, delete]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

@@ -8,17 +8,19 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
+use tokio::process::Child;
 use tokio::time::{Instant, sleep_until};
 
 use super::output::{OutputArgs, exit_code, terminal, write_file};
 use super::window::Window;
 use super::{COULD_NOT_TELL, scope};
-use crate::cluster::{self, Guard, Observation, Target};
+use crate::cluster::{self, Guard, Listing, Observation, Target};
 use crate::render::{Format, Origin, View, counted};
 use crate::report::Report;
+use command::Interruptions;
 use progress::Progress;
 
 const DEFAULT_DURATION: Duration = Duration::from_mins(1);
@@ -59,28 +61,45 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 #[derive(Default)]
 struct Outcome {
     report: Report,
+    notes: Vec<String>,
+    command: Option<Child>,
     command_code: u8,
     watched: Duration,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
+    let mut interruptions = Interruptions::catch()?;
     // An earlier run's result must not pass for this one's.
     args.junit
         .iter()
         .try_for_each(|path| write_file(path, ""))?;
 
     let mut outcome = Outcome::default();
-    let blind = observe(&args, &mut outcome)
-        .await
-        .err()
-        .map(|error| format!("{error:#}"));
+    let ended = tokio::select! {
+        observed = Box::pin(observe(&args, &mut outcome)) => Ok(observed),
+        signal = interruptions.next() => Err(signal),
+    };
+    let blind = match ended {
+        Ok(observed) => observed.err().map(|error| format!("{error:#}")),
+        Err(signal) => {
+            if let Some(child) = &mut outcome.command {
+                let code = interruptions.pass_on(signal, child).await;
+                outcome.command_code = code
+                    .inspect_err(|error| super::complain(&format!("{error:#}")))
+                    .unwrap_or_default();
+            }
+            Some("the check was stopped by a signal".to_owned())
+        }
+    };
     let Outcome {
         mut report,
         command_code,
         watched,
+        mut notes,
+        ..
     } = outcome;
 
-    let mut notes = Vec::from_iter(args.output.filter.narrow(&mut report));
+    notes.extend(args.output.filter.narrow(&mut report));
     if command_code != 0 {
         notes.push(format!("The command failed with exit code {command_code}."));
     }
@@ -113,16 +132,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
+    args.output.filter.require_live_kinds()?;
     let client = cluster::connect(&args.target).await?;
     let guard = Guard::find(&client).await?;
     let mut before = cluster::list_reports(&client).await?;
-    scope::require_watched(
-        &client,
-        &guard.coverage,
-        &guard.heartbeat().await?,
-        &args.output.filter.named_namespaces(),
-    )
-    .await?;
+    require_scope(&client, &guard, args).await?;
 
     // The guard's clock read `since` at some moment between these two, so each end of the window
     // is reckoned from the one that widens it.
@@ -145,7 +159,8 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
 
     if let Some((program, arguments)) = args.command.split_first() {
         progress::say(&format!("watching while {} runs", program.display()));
-        outcome.command_code = command::run(program, arguments, args.output.format).await?;
+        let child = command::start(program, arguments, args.output.format)?;
+        outcome.command_code = command::finish(outcome.command.insert(child)).await?;
     }
     let duration = args
         .duration
@@ -167,9 +182,44 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
         blind => blind,
     };
     // What a guard found before it went blind is still worth showing.
-    let after = cluster::list_reports(&client).await;
-    let listed = after.map(|after| outcome.report = window.cut(after));
-    Ok(vouched.and(listed)?)
+    let listed = Listing::fresh(&client).await.map(|after| {
+        outcome.notes = after.cut_since(window.start);
+        outcome.report = window.cut(after.report);
+        outcome.notes.is_empty()
+    });
+    let complete = vouched.and(listed)?;
+
+    // A namespace may have been turned off meanwhile, which leaves no gap in the guard's probes.
+    let guard = Guard::find(&client).await?;
+    outcome
+        .notes
+        .extend(require_scope(&client, &guard, args).await?);
+    let mut found = outcome.report.clone();
+    args.output.filter.apply(&mut found);
+    ensure!(
+        complete || !found.findings.is_empty(),
+        "a report is at its size limit, and the findings that it left out may match; `churnguard report` names it"
+    );
+    Ok(())
+}
+
+/// Fails if the filters ask about something that the guard does not judge. Returns notes on doubtful ones.
+async fn require_scope(
+    client: &Client,
+    guard: &Guard,
+    args: &Args,
+) -> Result<Vec<String>, cluster::Error> {
+    let (filter, coverage) = (&args.output.filter, &guard.coverage);
+    // The guard's own account would blame the network.
+    if let Some(problem) = coverage.problem.clone().filter(|_| coverage.edited) {
+        return Err(cluster::Error::Blind(problem));
+    }
+    let heartbeat = guard.heartbeat().await?;
+    let mut notes =
+        scope::require_watched(client, coverage, &heartbeat, filter.namespaces()).await?;
+    let may_come = !args.command.is_empty();
+    notes.extend(scope::require_resources(client, coverage, filter.resources(), may_come).await?);
+    Ok(notes)
 }
 
 /// Waits for the deadline, showing what has been found. Ends early once the guard is known to be blind.

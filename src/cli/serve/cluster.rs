@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 
 use super::{Args, Guard, Missing};
-use crate::cluster::{self, Address, Endpoint, Hooks, Member, Placement, Settings, Target};
+use crate::cluster::{self, Address, Endpoint, Hooks, Member, Placement, Settings, State, Target};
 
 pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
     let client = cluster::connect(&Target {
@@ -42,7 +42,10 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
         loop {
             tokio::select! {
                 Ok(()) = states.changed() => {
-                    let called = states.borrow_and_update().called;
+                    let State { active, called, .. } = *states.borrow_and_update();
+                    if active {
+                        args.exit_report.start_from(|| guard.engine.report(crate::clock::now()));
+                    }
                     guard.metrics.probe_success.set(called.into());
                     guard.control.set_ready(called && !guard.shutdown.is_cancelled());
                 }

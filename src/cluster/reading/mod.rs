@@ -11,7 +11,7 @@ pub use observation::Observation;
 
 use super::{
     Coverage, Error, Heartbeat, ProbeAnswer, probe,
-    registration::{Stage, Stored},
+    registration::{Stage, Stored, mutating_edit},
 };
 
 /// The guard renews its Lease every two seconds, and steps down after ten without.
@@ -30,6 +30,8 @@ pub struct Guard {
     pub namespace: String,
     /// Whether the mutating configuration exists too.
     pub mutating: bool,
+    /// Why writes may pass it by, and how to mend that.
+    pub mutating_edit: Option<String>,
     pub coverage: Coverage,
 }
 
@@ -38,12 +40,14 @@ impl Guard {
         let validating = Stored::read(client, Stage::Validating).await?;
         let ours = validating.filter(|stored| !stored.lease_namespace().is_empty());
         let stored = ours.ok_or(Error::NoGuard)?;
+        let mutating = Stored::read(client, Stage::Mutating).await?;
         Ok(Self {
             client: client.clone(),
             location: stored.address().into(),
             installed: stored.is_installed(),
             namespace: stored.lease_namespace().into(),
-            mutating: Stored::read(client, Stage::Mutating).await?.is_some(),
+            mutating: mutating.is_some(),
+            mutating_edit: mutating.as_ref().and_then(mutating_edit),
             coverage: Coverage::of(&stored),
         })
     }

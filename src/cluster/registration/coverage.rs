@@ -6,7 +6,7 @@ use super::{
     Stored,
     merge::terms,
     stored::OFF,
-    webhooks::{NAME_LABEL, VALIDATE, VALIDATE_PROBE},
+    webhooks::{MUTATE_PROBE, NAME_LABEL, VALIDATE, VALIDATE_PROBE},
 };
 use crate::policy::qualified;
 
@@ -24,6 +24,8 @@ pub struct Coverage {
     pub foreign_selectors: Vec<String>,
     /// Why ordinary writes may not be sent at all, and how to mend that.
     pub problem: Option<String>,
+    /// Whether somebody else has changed which writes the webhook gets, or where they go.
+    pub edited: bool,
 }
 
 impl Coverage {
@@ -31,6 +33,7 @@ impl Coverage {
         let webhook = stored.webhook(VALIDATE);
         let mut coverage = Self {
             problem: problem(stored),
+            edited: is_edited(stored),
             ..Self::default()
         };
         for rule in items(&webhook["rules"]) {
@@ -72,25 +75,45 @@ pub fn has_rules(stored: &Stored) -> bool {
     items(&stored.webhook(VALIDATE)["rules"]).next().is_some()
 }
 
-pub fn problem(stored: &Stored) -> Option<String> {
-    let webhook = stored.webhook(VALIDATE);
+/// Whether it has conditions that the guard never gives a webhook for ordinary writes.
+fn is_narrowed(webhook: &Value) -> bool {
     let filled = |value: &Value| match value {
         Value::Object(members) => !members.is_empty(),
         _ => items(value).next().is_some(),
     };
-    // The probe has a webhook of its own, and would arrive in spite of these.
-    let edited = filled(&webhook["objectSelector"])
-        || filled(&webhook["matchConditions"])
-        || webhook["clientConfig"] != stored.webhook(VALIDATE_PROBE)["clientConfig"];
+    filled(&webhook["objectSelector"]) || filled(&webhook["matchConditions"])
+}
+
+/// The probe has a webhook of its own, and may arrive in spite of such edits.
+fn is_edited(stored: &Stored) -> bool {
+    let webhook = stored.webhook(VALIDATE);
+    is_narrowed(webhook)
+        || webhook["clientConfig"] != stored.webhook(VALIDATE_PROBE)["clientConfig"]
+}
+
+fn describe_edit(webhook: &str) -> String {
+    format!(
+        "somebody has edited the webhook {webhook}, so that writes may pass it by; after `kubectl delete \
+         validatingwebhookconfiguration,mutatingwebhookconfiguration churnguard` the guard registers anew"
+    )
+}
+
+/// Why writes may pass the mutating configuration by, and how to mend that.
+pub fn mutating_edit(stored: &Stored) -> Option<String> {
+    let mut ordinary = stored
+        .webhooks()
+        .filter(|webhook| webhook["name"] != MUTATE_PROBE);
+    let edited = ordinary.find(|webhook| is_narrowed(webhook))?;
+    Some(describe_edit(text(&edited["name"])))
+}
+
+pub fn problem(stored: &Stored) -> Option<String> {
     if stored.is_off() {
         Some(format!(
             "the guard is turned off; `kubectl annotate validatingwebhookconfiguration churnguard {OFF}-` turns it on"
         ))
-    } else if edited {
-        Some(format!(
-            "somebody has edited the webhook {VALIDATE}, so that writes may pass it by; after `kubectl delete \
-             validatingwebhookconfiguration churnguard` the guard registers anew"
-        ))
+    } else if is_edited(stored) {
+        Some(describe_edit(VALIDATE))
     } else if has_rules(stored) {
         None
     } else {

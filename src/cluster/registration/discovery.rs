@@ -62,7 +62,7 @@ pub async fn follow(
     }
 }
 
-async fn discover(client: &Client) -> Result<Vec<APIGroupDiscovery>, Error> {
+pub async fn discover(client: &Client) -> Result<Vec<APIGroupDiscovery>, Error> {
     const ACTION: &str = "discover the API groups";
     let mut groups = attempt(ACTION, client.list_core_api_versions_aggregated()).await?;
     let named = attempt(ACTION, client.list_api_groups_aggregated()).await?;

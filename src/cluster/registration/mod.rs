@@ -16,6 +16,8 @@ use kube::Client;
 use tokio::sync::watch;
 
 pub use coverage::Coverage;
+pub(super) use coverage::mutating_edit;
+pub use discovery::discover;
 pub(super) use stored::{Stage, Stored, unregister};
 pub use webhooks::{Address, Endpoint, new_token};
 

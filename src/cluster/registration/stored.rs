@@ -106,7 +106,7 @@ impl Stored {
         })
     }
 
-    fn webhooks(&self) -> impl Iterator<Item = &Value> {
+    pub(super) fn webhooks(&self) -> impl Iterator<Item = &Value> {
         self.0.data["webhooks"].as_array().into_iter().flatten()
     }
 

@@ -15,6 +15,7 @@ use crate::{
 /// The webhook that counts, and the one whose probe stands for it.
 pub const VALIDATE: &str = "validate.churnguard.dev";
 pub const VALIDATE_PROBE: &str = "probe-validate.churnguard.dev";
+pub const MUTATE_PROBE: &str = "probe-mutate.churnguard.dev";
 /// The API server gives every namespace this label.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -160,7 +161,7 @@ impl Plan<'_> {
     fn probe(&self, stage: Stage, revision: &str) -> Value {
         let (name, selected) = match stage {
             Stage::Validating => (VALIDATE_PROBE, vec![revision, probe::ANY_REVISION]),
-            Stage::Mutating => ("probe-mutate.churnguard.dev", vec![revision]),
+            Stage::Mutating => (MUTATE_PROBE, vec![revision]),
         };
         let interest = Interest {
             operations: &["CREATE"],

@@ -6,6 +6,7 @@ mod resource;
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use kube::{
     Api, Client,
     api::ListParams,
@@ -27,18 +28,56 @@ const PAGE: u32 = 20;
 
 /// All that the stored reports say, worst first. It needs no running guard.
 pub async fn list_reports(client: &Client) -> Result<Report, Error> {
-    list(client, &ListParams::default()).await
+    Ok(Listing::fresh(client).await?.report)
 }
 
 /// Like [`list_reports`], from the API server's cache: several times as fast, and perhaps a moment behind.
 pub async fn list_cached_reports(client: &Client) -> Result<Report, Error> {
-    list(client, &ListParams::default().match_any()).await
+    Ok(Listing::cached(client).await?.report)
 }
 
-async fn list(client: &Client, params: &ListParams) -> Result<Report, Error> {
-    let api = Api::<ChurnReport>::all(client.clone());
-    let listed = attempt(LIST, api.list(params)).await;
-    Ok(combine(listed.map_err(Error::or_no_crd)?.items))
+/// The stored reports, and what they had no room for.
+pub struct Listing {
+    pub report: Report,
+    /// For each report that was cut at its size limit: when any of its findings last happened, and a note that says so.
+    cut: Vec<(Timestamp, String)>,
+}
+
+impl Listing {
+    pub async fn fresh(client: &Client) -> Result<Self, Error> {
+        Self::read(client, &ListParams::default()).await
+    }
+
+    pub async fn cached(client: &Client) -> Result<Self, Error> {
+        Self::read(client, &ListParams::default().match_any()).await
+    }
+
+    async fn read(client: &Client, params: &ListParams) -> Result<Self, Error> {
+        let api = Api::<ChurnReport>::all(client.clone());
+        let listed = attempt(LIST, api.list(params)).await;
+        Ok(Self::of(listed.map_err(Error::or_no_crd)?.items))
+    }
+
+    pub(super) fn of(stored: Vec<ChurnReport>) -> Self {
+        let cut = stored.iter().filter(|one| one.is_genuine()).filter_map(|one| {
+            let (summary, kept) = (one.summary.as_ref()?, one.findings.len());
+            (kept < summary.findings).then(|| {
+                let (controller, all) = (one.controller.escape_debug(), summary.findings);
+                let note = format!("The report of {controller} is at its size limit, and holds only the worst {kept} of {all} findings.");
+                (summary.last_seen, note)
+            })
+        });
+        Self {
+            cut: cut.collect(),
+            report: combine(stored),
+        }
+    }
+
+    /// A note for each report that may have left out a finding from this time or later.
+    pub fn cut_since(&self, start: Timestamp) -> Vec<String> {
+        let active = self.cut.iter().filter(|(last_seen, _)| *last_seen >= start);
+        active.map(|(_, note)| note.clone()).collect()
+    }
 }
 
 pub(super) fn combine(stored: Vec<ChurnReport>) -> Report {

@@ -1,17 +1,23 @@
 //! Writes the ChurnReports as the engine's findings change, and keeps track of how far they have caught up.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     convert::Infallible,
     hash::{BuildHasher, RandomState},
+    pin::pin,
     sync::Arc,
     time::Duration,
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
-use kube::{Api, api::DeleteParams};
-use tokio::time::{Instant, sleep};
+use kube::{
+    Api, ResourceExt,
+    api::DeleteParams,
+    core::PartialObjectMeta,
+    runtime::watcher::{Config, Event},
+};
+use tokio::time::{Instant, sleep_until};
 
 use super::ChurnReport;
 use crate::{
@@ -19,7 +25,7 @@ use crate::{
     cluster::{
         Error,
         context::{Context, apply},
-        watches::Signals,
+        watches::{Signals, follow},
     },
     report::Totals,
 };
@@ -90,11 +96,12 @@ impl<'a> Publisher<'a> {
 
     /// Takes the changed reports in turn, so that under any load each is written once before any is written twice.
     pub async fn run(&mut self, signals: &Signals) -> Infallible {
+        let metadata = Api::<PartialObjectMeta<ChurnReport>>::all(self.context.client.clone());
+        let mut events = pin!(follow(self.context, metadata, Config::default()));
+        let mut listed = HashSet::new();
         loop {
             if signals.reports_lost.notified().now_or_never().is_some() {
-                for entry in self.entries.values_mut() {
-                    (entry.stored, entry.dirty) = (None, true);
-                }
+                self.write_again(|_| true);
             }
             self.scan();
             let scanned = Instant::now();
@@ -106,8 +113,43 @@ impl<'a> Publisher<'a> {
                     break;
                 }
             }
-            sleep(POLL.saturating_sub(scanned.elapsed())).await;
+            loop {
+                let event = tokio::select! {
+                    biased;
+                    Some(event) = events.next() => event,
+                    () = sleep_until(scanned + POLL) => break,
+                };
+                match event {
+                    Event::Init => listed.clear(),
+                    Event::InitApply(report) => listed.extend(report.metadata.name),
+                    Event::InitDone => self.write_again(|name| !listed.contains(name)),
+                    Event::Delete(report) => self.write_again(|name| name == report.name_any()),
+                    Event::Apply(_) => {}
+                }
+            }
         }
+    }
+
+    /// Queues the reports that somebody has deleted, and vouches for no time until they are back.
+    ///
+    /// An uninstall is not undone by this: it deletes the CRD, under which nothing can be created from then on.
+    fn write_again(&mut self, is_gone: impl Fn(&str) -> bool) {
+        for (controller, entry) in &mut self.entries {
+            if (entry.stored.is_some() || entry.failure.is_some())
+                && is_gone(&ChurnReport::name_for(controller))
+            {
+                *entry = Entry {
+                    revision: entry.revision,
+                    ..Entry::new(Timestamp::UNIX_EPOCH, None)
+                };
+            }
+        }
+    }
+
+    /// Up to when the engine has all findings.
+    fn decided_until(&self, now: Timestamp) -> Timestamp {
+        let undecided = self.context.vitals.lock().undecided_since;
+        undecided.map_or(now, |since| since.min(now))
     }
 
     /// Writes all that differs, without a rest, changed findings first.
@@ -138,6 +180,7 @@ impl<'a> Publisher<'a> {
     /// Marks the reports that have changed, and records up to when all of them are complete.
     fn scan(&mut self) {
         let now = clock::now();
+        let decided = self.decided_until(now.wall);
         let mut revisions: HashMap<_, _> = self.context.engine.revisions(now).into_iter().collect();
         for controller in revisions.keys() {
             let entry = self.entries.entry(controller.clone());
@@ -147,15 +190,15 @@ impl<'a> Publisher<'a> {
             let revision = revisions.remove(controller);
             entry.dirty |= std::mem::replace(&mut entry.revision, revision) != revision;
             if !entry.dirty {
-                entry.complete_at = now.wall;
+                entry.complete_at = decided;
             }
             entry.dirty || revision.is_some()
         });
-        self.scanned = now.wall;
+        self.scanned = decided;
         let dirty = || self.entries.values().filter(|entry| entry.dirty);
         let oldest = dirty().map(|entry| entry.complete_at).min();
         self.context.record(|vitals| {
-            vitals.reported_until = Some(oldest.unwrap_or(now.wall));
+            vitals.reported_until = Some(oldest.map_or(decided, |oldest| oldest.min(decided)));
             vitals.backlog = dirty().count().try_into().unwrap_or(u32::MAX);
             vitals.report_problem = dirty().find_map(|entry| entry.failure.clone());
         });
@@ -164,6 +207,7 @@ impl<'a> Publisher<'a> {
     /// Writes or deletes one report, if it has changed.
     async fn publish(&mut self, controller: &str, last_chance: bool) -> Result<(), Error> {
         let now = clock::now();
+        let decided = self.decided_until(now.wall);
         let report = ChurnReport::of(self.context.engine.report_of(controller, now));
         let content = report.as_ref().map(|report| self.content(report));
         let Some(entry) = self.entries.get_mut(controller) else {
@@ -192,7 +236,7 @@ impl<'a> Publisher<'a> {
             // Hundreds of unchanged reports in a row must not hold up the Lease.
             tokio::task::yield_now().await;
         }
-        (entry.dirty, entry.failure, entry.complete_at) = (false, None, now.wall);
+        (entry.dirty, entry.failure, entry.complete_at) = (false, None, decided);
         Ok(())
     }
 

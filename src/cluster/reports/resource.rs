@@ -212,6 +212,8 @@ mod tests {
             .replace('<', r"\u003c");
         assert!((500 * 1024..513 * 1024).contains(&stored.len()));
         assert_eq!(report.findings[0].count, 5_000);
-        assert_eq!(report.summary.unwrap().findings, 5_000);
+        let listing = crate::cluster::Listing::of(vec![report]);
+        assert!(listing.cut_since(Timestamp::MIN)[0].contains("of 5000 findings"));
+        assert!(listing.cut_since(Timestamp::MAX).is_empty());
     }
 }

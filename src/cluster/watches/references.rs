@@ -5,6 +5,7 @@
 use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::Service,
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -23,9 +24,9 @@ use tokio::time::{Instant, MissedTickBehavior, interval};
 use super::{Signals, follow, mirror::Mirror, webhook_fights::Fights};
 use crate::{
     clock,
-    cluster::{NAME, context::Context, registration::Stage},
+    cluster::{NAME, WATCH_LAG, context::Context, registration::Stage},
     compare::Json,
-    engine::Reference,
+    engine::{Now, Reference},
     policy::qualified,
 };
 
@@ -56,8 +57,8 @@ struct Known {
     api_services: Mirror<Vec<Reference>>,
     /// By stage.
     webhooks: [Mirror<Vec<Reference>>; 2],
-    /// For each broken reference, when its grace ends.
-    broken: BTreeMap<Reference, Instant>,
+    /// For each broken reference, when it broke and when its grace ends.
+    broken: BTreeMap<Reference, (Timestamp, Instant)>,
     /// What the engine was last told.
     told: Option<Vec<Reference>>,
 }
@@ -127,18 +128,31 @@ impl Known {
         if !self.services.is_listed() || !sources.iter().all(|source| source.is_listed()) {
             return true;
         }
-        let now = Instant::now();
+        let (now, present) = (Instant::now(), clock::now());
         // What is broken at the start gets no grace, which would end the findings carried over.
         let deadline = now + self.told.as_ref().map_or(Duration::ZERO, |_| GRACE);
         let earlier = std::mem::take(&mut self.broken);
         let mut references = Vec::new();
+        // A finding is dated from when its reference broke, so that it falls in the window of a check that broke it.
+        let mut wall = present.wall;
         for reference in sources.into_iter().flat_map(Mirror::values).flatten() {
             let (namespace, name) = (&reference.service_namespace, &reference.service_name);
             let mut service_exists = self.services.get(namespace, name).is_some();
             if !service_exists {
-                let deadline = earlier.get(reference).copied().unwrap_or(deadline);
-                self.broken.insert(reference.clone(), deadline);
+                let known = earlier.get(reference).copied();
+                let (since, deadline) = known.unwrap_or((present.wall, deadline));
+                self.broken.insert(reference.clone(), (since, deadline));
                 service_exists = now < deadline;
+                let in_grace = |told: &Reference| {
+                    *told
+                        == Reference {
+                            service_exists: true,
+                            ..reference.clone()
+                        }
+                };
+                if !service_exists && self.told.iter().flatten().any(in_grace) {
+                    wall = wall.min(since);
+                }
             }
             references.push(Reference {
                 service_exists,
@@ -147,10 +161,15 @@ impl Known {
         }
         if self.told.as_ref() != Some(&references) {
             self.told = Some(references.clone());
-            let notices = context.engine.set_references(references, clock::now());
+            let notices = context
+                .engine
+                .set_references(references, Now { wall, ..present });
             notices.into_iter().for_each(&context.on_notice);
         }
-        self.broken.values().all(|deadline| *deadline <= now)
+        let pending = self.broken.values().filter(|(_, deadline)| now < *deadline);
+        let undecided = pending.map(|(since, _)| *since - WATCH_LAG).min();
+        context.record(|vitals| vitals.undecided_since = undecided);
+        undecided.is_none()
     }
 }
 

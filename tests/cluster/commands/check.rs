@@ -182,6 +182,79 @@ async fn a_namespace_that_is_not_watched_never_passes() {
         "not called for the namespace kube-system",
     );
     assert_one_sentence(&check("check-off").await, "off in the namespace check-off");
+    assert_one_sentence(
+        &check("kube-sys*").await,
+        "not called for the namespace kube-system",
+    );
+}
+
+#[tokio::test]
+async fn a_filter_that_cannot_match_never_passes() {
+    let plane = &shared().await.plane;
+    for (flag, cause) in [
+        ("--resource=configmap", "write it as configmaps"),
+        ("--resource=cm", "write it as configmaps"),
+        ("--resource=Deployment", "write it as deployments.apps"),
+        (
+            "--resource=leases",
+            "does not watch leases.coordination.k8s.io",
+        ),
+        ("--resource=gadgets", "no such resource"),
+        ("--kind=failing", "only `churnguard scan`"),
+    ] {
+        assert_one_sentence(
+            &plane.churnguard(&["check", flag, "--", "true"]).await,
+            cause,
+        );
+    }
+    let absent = [
+        "check",
+        "-n=check-absent",
+        "--resource=secrets,gadgets.later.test",
+        "--",
+        "true",
+    ];
+    let notes = [
+        "No existing namespace matches -n check-absent",
+        "no resource that matches --resource gadgets.later.test",
+    ];
+    assert_says(&plane.churnguard(&absent).await, 0, &notes);
+}
+
+#[tokio::test]
+async fn a_namespace_that_is_turned_off_half_way_never_passes() {
+    let ns = Namespace::shared("check-turned-off", "").await;
+    let check = Check::start(ns.plane, &["-n", &ns.name]).await;
+    ns.plane
+        .kubectl(&[
+            "label",
+            "--overwrite",
+            "namespace",
+            &ns.name,
+            "churnguard.dev/mode=off",
+        ])
+        .await
+        .ok();
+    assert_says(&check.finish().await.0, 2, &["off in the namespace"]);
+}
+
+#[tokio::test]
+async fn sigterm_reaches_the_command_and_is_reported() {
+    let dir = scratch("check");
+    let script = "trap 'touch stopped; exit 0' TERM; touch started; while [ -e started ]; do sleep 0.2; done";
+    let mut command = shared().await.plane.command(tools::CHURNGUARD);
+    command
+        .current_dir(&dir)
+        .args(["check", "--junit=junit.xml", "--", "sh", "-c", script]);
+    let check = Process::spawn(&mut command, &dir.join("log"));
+    eventually_eq("the command to start", true, async || {
+        dir.join("started").exists()
+    })
+    .await;
+    assert_eq!(check.stop().await.code(), Some(2), "{}", check.log());
+    assert!(dir.join("stopped").exists());
+    let junit = fs::read_to_string(dir.join("junit.xml")).unwrap();
+    assert!(junit.contains("stopped by a signal"), "{junit}");
 }
 
 #[tokio::test]
@@ -241,6 +314,11 @@ async fn serve_gates_a_suite_by_itself() {
     assert_eq!(suite(None).await, (Some(2), 0), "a suite that sent nothing");
     assert_eq!(suite(Some(("fixed", 0))).await, (Some(0), 0));
     assert_eq!(suite(Some(("faulty", 5))).await, (Some(1), 5));
+    assert_eq!(
+        suite(Some(("faulty-again", 6))).await,
+        (Some(1), 6),
+        "an earlier run's counts"
+    );
     assert_eq!(
         suite(Some(("fixed-again", 0))).await,
         (Some(0), 0),

@@ -138,6 +138,8 @@ async fn each_broken_state_is_named() {
     admin.delete(&hooks).await.unwrap();
     eventually_eq("the mended guard", Some(0), async || doctor().await.code).await;
 
+    the_emergency_selector_is_named(&plane).await;
+
     let narrowed = json!([{"op": "add", "path": "/webhooks/0/namespaceSelector/matchLabels", "value": {"team": "x"}}]).to_string();
     plane
         .kubectl(&[
@@ -169,4 +171,38 @@ async fn each_broken_state_is_named() {
             "cannot reach the API server",
         );
     }
+}
+
+async fn the_emergency_selector_is_named(plane: &Plane) {
+    let admin = plane.admin().await;
+    let doctor = async || plane.churnguard(&["doctor"]).await;
+    let both = ["Validating", "Mutating"].map(|stage| {
+        objects::named(
+            "admissionregistration.k8s.io/v1",
+            &format!("{stage}WebhookConfiguration"),
+            "churnguard",
+        )
+    });
+    for hooks in &both {
+        let mut webhooks = admin.get(hooks).await.unwrap()["webhooks"].take();
+        for webhook in webhooks.as_array_mut().unwrap() {
+            webhook["objectSelector"]["matchLabels"] = json!({"churnguard.dev/off": "true"});
+        }
+        admin
+            .patch(hooks, "", json!({"webhooks": webhooks}))
+            .await
+            .unwrap();
+    }
+    let advice = "validatingwebhookconfiguration,mutatingwebhookconfiguration";
+    let ran = doctor().await;
+    assert_says(&ran, 1, &["FAIL webhooks", advice]);
+    assert!(!ran.stdout.contains("firewall"), "{ran:?}");
+
+    admin.delete(&both[0]).await.unwrap();
+    let ran = eventually("the mutating webhooks to be named", async || {
+        Some(doctor().await).filter(|ran| ran.stdout.contains("annotate.churnguard.dev"))
+    });
+    assert_says(&ran.await, 1, &["FAIL webhooks", advice]);
+    admin.delete(&both[1]).await.unwrap();
+    eventually_eq("the mended guard", Some(0), async || doctor().await.code).await;
 }

@@ -38,6 +38,14 @@ async fn reports_are_kept_with_few_writes() {
     no_ops(&operator, "settings", 6).await;
     wait_for_count(&admin, &operator, 15).await;
 
+    let mut observation = observe(&admin).await;
+    plane
+        .kubectl(&["delete", "churnreports", "--all", "--wait=false"])
+        .await
+        .ok();
+    observation.catch_up().await.unwrap();
+    assert_eq!(stored_findings(&admin).await[0].count, 15);
+
     plane.kubectl(&["delete", "crd", CRD_NAME]).await.ok();
     wait_for_count(&admin, &operator, 15).await;
 

@@ -73,8 +73,31 @@ async fn case_d_a_removed_add_on_leaves_references_to_its_service() {
     .await;
     admin.create(&service).await.unwrap();
     eventually_eq("all mended", [""; 0], async || dangling(&admin).await).await;
+
+    // The check ends long before the grace does.
+    let kubectl = tools::kubernetes("kubectl");
+    let delete = [
+        "check",
+        "--kind=dangling",
+        "--",
+        kubectl.to_str().unwrap(),
+        "-n=add-on",
+        "delete",
+        "service/api",
+        "--wait=false",
+    ];
+    let ran = plane.churnguard(&delete).await;
+    assert_eq!(ran.code, Some(1), "{ran:?}");
+    assert!(ran.stdout.contains("dangling"), "{ran:?}");
+    let top = plane.churnguard(&["top"]).await.ok();
+    assert!(top.contains("dangling") && !top.contains("0.000"), "{top}");
+
     let kept = guard.stop().await.findings.into_iter();
-    assert_eq!(kept.filter(|found| found.kind == "dangling").count(), 3);
+    assert_eq!(
+        kept.filter(|found| found.kind == "dangling" && found.controller == "uninstaller")
+            .count(),
+        3
+    );
 }
 
 /// The objects of the `dangling` findings that have not ended.
