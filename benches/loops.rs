@@ -2,10 +2,7 @@
 //!
 //! Each faulty controller runs twice at once on one real API server, in an audited and an enforced namespace.
 
-#![allow(
-    clippy::unwrap_used,
-    reason = "a benchmark that cannot run should say so loudly"
-)]
+#![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should say so loudly")]
 
 #[path = "../tests/harness/mod.rs"]
 mod harness;
@@ -18,13 +15,9 @@ use harness::{Controller, Namespace, Style, faults, objects, shared};
 async fn recreations(mode: &str, period_ms: u64) -> u64 {
     let namespace = Namespace::shared(&format!("recreate-{period_ms}-{mode}"), mode).await;
     let operator = namespace.controller("operator").await;
-    let controller = Controller::new(&operator)
-        .every_ms(period_ms)
-        .run(async |operator, _| {
-            faults::recreate(&operator, &objects::route("ignition-server"))
-                .await
-                .map(drop)
-        });
+    let controller = Controller::new(&operator).every_ms(period_ms).run(async |operator, _| {
+        faults::recreate(&operator, &objects::route("ignition-server")).await.map(drop)
+    });
     tokio::time::sleep(Duration::from_mins(1)).await;
     controller.stop().await;
     operator.succeeded("DELETE")
@@ -34,17 +27,10 @@ async fn recreations(mode: &str, period_ms: u64) -> u64 {
 async fn no_ops(mode: &str) -> u64 {
     let namespace = Namespace::shared(&format!("no-op-{mode}"), mode).await;
     let operator = namespace.controller("operator").await;
-    operator
-        .create(&objects::deployment("console"))
-        .await
-        .unwrap();
-    let controller = Controller::new(&operator)
-        .every_ms(50)
-        .run(async |operator, _| {
-            faults::overwrite(&operator, &objects::deployment("console"))
-                .await
-                .map(drop)
-        });
+    operator.create(&objects::deployment("console")).await.unwrap();
+    let controller = Controller::new(&operator).every_ms(50).run(async |operator, _| {
+        faults::overwrite(&operator, &objects::deployment("console")).await.map(drop)
+    });
     tokio::time::sleep(Duration::from_mins(2)).await;
     controller.stop().await;
     operator.succeeded("PUT") + operator.rejections()
@@ -55,22 +41,12 @@ async fn stored_timestamps(mode: &str) -> u64 {
     let namespace = Namespace::shared(&format!("timestamp-{mode}"), mode).await;
     let operator = namespace.controller("operator").await;
     operator.create(&objects::widget("kafka")).await.unwrap();
-    let controller = Controller::new(&operator)
-        .every_ms(200)
-        .run(async |operator, tick| {
-            let status = faults::ready_at(&objects::widget("kafka"), tick);
-            faults::write(&operator, Style::Put, "status", &status)
-                .await
-                .map(drop)
-        });
+    let controller = Controller::new(&operator).every_ms(200).run(async |operator, tick| {
+        let status = faults::ready_at(&objects::widget("kafka"), tick);
+        faults::write(&operator, Style::Put, "status", &status).await.map(drop)
+    });
     tokio::time::sleep(Duration::from_mins(1)).await;
-    controller.stop().await
-        - shared()
-            .await
-            .guard
-            .metrics()
-            .await
-            .actions(&operator.name, "absorbed")
+    controller.stop().await - shared().await.guard.metrics().await.actions(&operator.name, "absorbed")
 }
 
 async fn compare(what: &str, count: impl AsyncFn(&str) -> u64) {
@@ -82,16 +58,9 @@ async fn compare(what: &str, count: impl AsyncFn(&str) -> u64) {
 #[tokio::main]
 async fn main() {
     tokio::join!(
-        compare("recreations in a minute, at 5 a second", async |mode| {
-            recreations(mode, 200).await
-        }),
-        compare("recreations in a minute, at 20 a second", async |mode| {
-            recreations(mode, 50).await
-        }),
+        compare("recreations in a minute, at 5 a second", async |mode| { recreations(mode, 200).await }),
+        compare("recreations in a minute, at 20 a second", async |mode| { recreations(mode, 50).await }),
         compare("no-op requests in two minutes, at 20 a second", no_ops),
-        compare(
-            "stored timestamps in a minute, at 5 a second",
-            stored_timestamps
-        )
+        compare("stored timestamps in a minute, at 5 a second", stored_timestamps)
     );
 }

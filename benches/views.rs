@@ -22,8 +22,7 @@ const LIST: &str = "/apis/churnguard.dev/v1alpha1/churnreports?resourceVersion=0
 
 fn stored_report(index: u64) -> Value {
     let controller = format!("system:serviceaccount:team-{index}:operator-{index}");
-    let finding = |n: u64| {
-        Finding {
+    let finding = |n: u64| Finding {
         kind: FindingKind::Cosmetic,
         severity: Severity::Medium,
         cause: Some(Cause::Timestamp),
@@ -38,11 +37,11 @@ fn stored_report(index: u64) -> Value {
         first_seen: Timestamp::now(),
         last_seen: Timestamp::now(),
         fields: vec!["status.conditions[type=Ready].lastTransitionTime".into()],
-        advice: "Set lastTransitionTime only when the condition's status changes, as `meta.SetStatusCondition` \
+        advice:
+            "Set lastTransitionTime only when the condition's status changes, as `meta.SetStatusCondition` \
                  does, and skip the write when nothing else differs."
-            .into(),
+                .into(),
         ..Finding::default()
-    }
     };
     json!({
         "apiVersion": "churnguard.dev/v1alpha1", "kind": "ChurnReport",
@@ -61,10 +60,7 @@ async fn time(what: &str, run: impl AsyncFn() -> Ran) {
     }
     times.sort();
     let (median, slowest) = (times[RUNS / 2].as_millis(), times[RUNS - 1].as_millis());
-    println!(
-        "{what:32} {median:6} ms {slowest:6} ms {:8} KB",
-        bytes / 1000
-    );
+    println!("{what:32} {median:6} ms {slowest:6} ms {:8} KB", bytes / 1000);
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -80,19 +76,11 @@ async fn main() {
     assert_eq!(read.findings.len() as u64, CONTROLLERS * FINDINGS_EACH);
 
     println!("{CONTROLLERS} controllers, {FINDINGS_EACH} findings each; target: under 1,000 ms");
-    println!(
-        "{:32} {:>9} {:>9} {:>11}",
-        "", "median", "slowest", "output"
-    );
-    time("baseline: kubectl get --raw", async || {
-        plane.kubectl(&["get", "--raw", LIST]).await
-    })
-    .await;
+    println!("{:32} {:>9} {:>9} {:>11}", "", "median", "slowest", "output");
+    time("baseline: kubectl get --raw", async || plane.kubectl(&["get", "--raw", LIST]).await).await;
     time("top", async || plane.churnguard(&["top"]).await).await;
     for format in ["text", "json", "markdown", "html", "junit"] {
-        time(&format!("report -o {format}"), async || {
-            plane.churnguard(&["report", "-o", format]).await
-        })
-        .await;
+        time(&format!("report -o {format}"), async || plane.churnguard(&["report", "-o", format]).await)
+            .await;
     }
 }

@@ -17,16 +17,7 @@ async fn template(values: &str) -> Ran {
     let file = scratch("chart").join("values.yaml");
     fs::write(&file, values).unwrap();
     let mut helm = Command::new(tools::kubernetes("helm"));
-    helm.current_dir(ROOT)
-        .args([
-            "template",
-            "churnguard",
-            "manifests/chart",
-            "-n",
-            "guard",
-            "-f",
-        ])
-        .arg(file);
+    helm.current_dir(ROOT).args(["template", "churnguard", "manifests/chart", "-n", "guard", "-f"]).arg(file);
     run(helm).await
 }
 
@@ -114,12 +105,7 @@ async fn values_reach_the_objects() {
     let all = Rendered::with(EVERYTHING).await;
     let (pod, container) = (all.pod(), &all.pod()["containers"][0]);
     assert_eq!(container["image"], "registry.example/guard:20240101");
-    assert!(
-        container["args"]
-            .as_array()
-            .unwrap()
-            .contains(&json!("--listen=:10250"))
-    );
+    assert!(container["args"].as_array().unwrap().contains(&json!("--listen=:10250")));
     assert_eq!(pod["hostNetwork"], true);
     assert_eq!(pod["priorityClassName"], "important");
     assert_eq!(pod["tolerations"], json!([{"operator": "Exists"}]));
@@ -132,10 +118,7 @@ async fn values_reach_the_objects() {
         ])
     );
     let issuer = &all.get("Certificate", "churnguard")["spec"]["issuerRef"]["name"];
-    assert_eq!(
-        all.get("Issuer", issuer.as_str().unwrap())["spec"],
-        json!({"selfSigned": {}})
-    );
+    assert_eq!(all.get("Issuer", issuer.as_str().unwrap())["spec"], json!({"selfSigned": {}}));
 
     let monitor = all.get("ServiceMonitor", "churnguard");
     let scraped = &all.get("Service", "churnguard-metrics")["metadata"]["labels"];
@@ -161,15 +144,9 @@ async fn a_wrong_value_is_refused_by_name() {
         ("certificate: {rotateEvery: 8760h}", "rotateEvery"),
         ("certificate: {issuerRef: {kind: Issuer}}", "issuerRef"),
         ("certificate: {source: secret}", "secretName"),
-        (
-            "certificate: {source: secret, secretName: churnguard}",
-            "secretName",
-        ),
+        ("certificate: {source: secret, secretName: churnguard}", "secretName"),
     ] {
         let ran = template(values).await;
-        assert!(
-            ran.code != Some(0) && ran.stderr.contains(named),
-            "{values}: {ran:?}"
-        );
+        assert!(ran.code != Some(0) && ran.stderr.contains(named), "{values}: {ran:?}");
     }
 }

@@ -12,15 +12,9 @@ async fn main() -> std::io::Result<ExitCode> {
 
     let mut args = std::env::args_os().skip(1);
     let program = args.next().unwrap_or_else(|| {
-        eprintln!(
-            "The control plane is at {}. Leave this shell to remove it.",
-            plane.url()
-        );
+        eprintln!("The control plane is at {}. Leave this shell to remove it.", plane.url());
         "bash".into()
     });
     let status = plane.sandboxed(program).args(args).status()?;
-    Ok(status
-        .code()
-        .and_then(|code| u8::try_from(code).ok())
-        .map_or(ExitCode::FAILURE, ExitCode::from))
+    Ok(status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
 }

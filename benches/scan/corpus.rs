@@ -29,9 +29,7 @@ impl Corpus {
     /// The same traffic as a `Metadata` policy logs it.
     pub fn without_bodies() -> Self {
         let strip = |line: &str| {
-            let bodies = line
-                .find(r#","requestObject":"#)
-                .or(line.find(r#","responseObject":"#));
+            let bodies = line.find(r#","requestObject":"#).or(line.find(r#","responseObject":"#));
             let end = line.rfind(r#","requestReceivedTimestamp":"#).unwrap();
             let head = line[..bodies.unwrap_or(end)].replace("\"RequestResponse\"", "\"Metadata\"");
             [&head, &line[end..], "\n"].concat()
@@ -42,15 +40,11 @@ impl Corpus {
     fn new(text: &str) -> Self {
         let after = |key: &'static str| text.match_indices(key).map(move |(at, _)| at + key.len());
         let time = |at: usize| (at, text[at..].split('"').next().unwrap().parse().unwrap());
-        let is_uuid =
-            |at: &usize| text.as_bytes()[at + 8] == b'-' && text.as_bytes()[at + 36] == b'"';
+        let is_uuid = |at: &usize| text.as_bytes()[at + 8] == b'-' && text.as_bytes()[at + 36] == b'"';
         Self {
             text: text.into(),
             namespaces: text.match_indices(NAMESPACE).map(|(at, _)| at).collect(),
-            uuids: after(r#""uid":""#)
-                .chain(after(r#""auditID":""#))
-                .filter(is_uuid)
-                .collect(),
+            uuids: after(r#""uid":""#).chain(after(r#""auditID":""#)).filter(is_uuid).collect(),
             times: after(r#""requestReceivedTimestamp":""#)
                 .chain(after(r#""stageTimestamp":""#))
                 .map(time)
@@ -60,12 +54,11 @@ impl Corpus {
 
     /// Writes at least `bytes`. After `cluster_bytes`, the same namespaces come round again.
     pub fn write(&self, bytes: usize, cluster_bytes: usize, mut to: impl Write) -> io::Result<()> {
-        let [repetitions, tenants] = [bytes, cluster_bytes]
-            .map(|bytes| u32::try_from(bytes.div_ceil(self.text.len())).unwrap());
+        let [repetitions, tenants] =
+            [bytes, cluster_bytes].map(|bytes| u32::try_from(bytes.div_ceil(self.text.len())).unwrap());
         let mut text = self.text.clone();
         for tenant in 0..repetitions {
-            let mut put =
-                |at: usize, new: &str| text[at..at + new.len()].copy_from_slice(new.as_bytes());
+            let mut put = |at: usize, new: &str| text[at..at + new.len()].copy_from_slice(new.as_bytes());
             let (namespace, uuid) = (format!("t{:05}", tenant % tenants), format!("{tenant:08x}"));
             self.namespaces.iter().for_each(|&at| put(at, &namespace));
             self.uuids.iter().for_each(|&at| put(at, &uuid));

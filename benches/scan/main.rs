@@ -1,10 +1,6 @@
 //! `churnguard scan` beside jq counting writes per user, and on ten times the log.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    reason = "a broken benchmark should stop"
-)]
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a broken benchmark should stop")]
 
 mod corpus;
 #[allow(dead_code, reason = "the other benchmark uses the rest")]
@@ -36,13 +32,8 @@ fn main() {
     let path = folder.path().join("audit.log");
     let path = path.to_str().unwrap();
     let corpus = Corpus::with_bodies();
-    for (level, corpus) in [
-        ("RequestResponse", &corpus),
-        ("Metadata", &Corpus::without_bodies()),
-    ] {
-        corpus
-            .write(GIGABYTE, GIGABYTE, File::create(path).unwrap())
-            .unwrap();
+    for (level, corpus) in [("RequestResponse", &corpus), ("Metadata", &Corpus::without_bodies())] {
+        corpus.write(GIGABYTE, GIGABYTE, File::create(path).unwrap()).unwrap();
         let ours = scan(path, drop);
         let (jq, _) = measure(Command::new("jq").args(["-n", COUNT_WRITES, path]), drop);
         table::heading(&format!("scan of 1 GB at {level} level"), "jq");
@@ -50,10 +41,7 @@ fn main() {
     }
     let piped = |bytes, cluster| scan("-", |pipe| corpus.write(bytes, cluster, pipe).unwrap());
     let one = piped(GIGABYTE, GIGABYTE);
-    for (what, cluster) in [
-        ("the same objects", GIGABYTE),
-        ("ten times the objects", 10 * GIGABYTE),
-    ] {
+    for (what, cluster) in [("the same objects", GIGABYTE), ("ten times the objects", 10 * GIGABYTE)] {
         table::heading(&format!("scan of 10 GB from a pipe, {what}"), "1 GB");
         compare(&piped(10 * GIGABYTE, cluster), &one, Target::None);
     }
@@ -62,22 +50,13 @@ fn main() {
 fn compare(cost: &Cost, baseline: &Cost, time: Target) {
     table::row("time", "s", cost.wall, Some(baseline.wall), time);
     table::row("CPU", "s", cost.cpu, Some(baseline.cpu), Target::None);
-    table::row(
-        "peak memory",
-        "MiB",
-        cost.peak_mib,
-        Some(baseline.peak_mib),
-        Target::Absolute(200.0),
-    );
+    table::row("peak memory", "MiB", cost.peak_mib, Some(baseline.peak_mib), Target::Absolute(200.0));
 }
 
 fn scan(path: &str, feed: impl FnOnce(ChildStdin) + Send) -> Cost {
     let mut command = Command::new(env!("CARGO_BIN_EXE_churnguard"));
     let (cost, report) = measure(command.args(["scan", path, "-o", "json"]), feed);
-    assert!(
-        report.contains("\"recreate\""),
-        "the log's loop was not found"
-    );
+    assert!(report.contains("\"recreate\""), "the log's loop was not found");
     cost
 }
 
@@ -100,11 +79,7 @@ fn measure(command: &mut Command, feed: impl FnOnce(ChildStdin) + Send) -> (Cost
         }
     });
     assert!(child.wait().unwrap().success(), "{command:?} failed");
-    let cost = Cost {
-        wall: started.elapsed().as_secs_f64(),
-        cpu: cpu_of_children() - cpu_before,
-        peak_mib,
-    };
+    let cost = Cost { wall: started.elapsed().as_secs_f64(), cpu: cpu_of_children() - cpu_before, peak_mib };
     let mut text = String::new();
     io::Seek::rewind(&mut output).unwrap();
     output.read_to_string(&mut text).unwrap();
@@ -121,10 +96,6 @@ fn high_water_mib(pid: u32) -> Option<f64> {
 fn cpu_of_children() -> f64 {
     let stat = fs::read_to_string("/proc/self/stat").unwrap();
     let fields = stat.rsplit(')').next().unwrap().split_whitespace();
-    let ticks: f64 = fields
-        .skip(13)
-        .take(2)
-        .map(|field| field.parse::<f64>().unwrap())
-        .sum();
+    let ticks: f64 = fields.skip(13).take(2).map(|field| field.parse::<f64>().unwrap()).sum();
     ticks / rustix::param::clock_ticks_per_second() as f64
 }

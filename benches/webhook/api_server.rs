@@ -27,17 +27,11 @@ pub async fn run() {
         let admin = plane.namespace(namespace, "").await.admin;
         let template = Template::deployment(8_600);
         for key in 0..OBJECTS {
-            let fill = Fill {
-                key,
-                ..Fill::default()
-            };
+            let fill = Fill { key, ..Fill::default() };
             let mut object: Value = serde_json::from_str(&template.fill(fill)).unwrap();
             object["metadata"] = json!({"name": fill.name()});
             let stored = admin.create(&object).await.unwrap();
-            let path = format!(
-                "/apis/apps/v1/namespaces/{namespace}/deployments/{}",
-                fill.name()
-            );
+            let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments/{}", fill.name());
             writes.push((key, path, stored.to_string()));
         }
     }
@@ -50,17 +44,11 @@ pub async fn run() {
     for object in baselines(&floor) {
         plane.admin().await.create(&object).await.unwrap();
     }
-    let called = [
-        "admission_webhook_request_total{code=\"200\",name=\"floor",
-        "policy=\"no-op\"",
-    ];
+    let called = ["admission_webhook_request_total{code=\"200\",name=\"floor", "policy=\"no-op\""];
     eventually("both baselines to be in force", async || {
         round(&operator, &writes).await;
         let metrics = operator.get_text("/metrics").await.unwrap();
-        called
-            .iter()
-            .all(|part| metrics.contains(part))
-            .then_some(())
+        called.iter().all(|part| metrics.contains(part)).then_some(())
     })
     .await;
 
@@ -75,21 +63,9 @@ pub async fn run() {
     assert_eq!(reviewed, OBJECTS * ROUNDS as u64);
 
     let [bare, floor, guard, policy] = latencies.map(|mut all| percentile(&mut all, 50));
-    table::heading(
-        &format!("Median latency added to a write of {bare:.0} µs"),
-        "baseline",
-    );
-    for (what, baseline, most) in [
-        ("beside the floor", floor, 1.15),
-        ("beside the policy", policy, 0.65),
-    ] {
-        table::row(
-            what,
-            "µs",
-            guard - bare,
-            Some(baseline - bare),
-            Target::TimesBaseline(most),
-        );
+    table::heading(&format!("Median latency added to a write of {bare:.0} µs"), "baseline");
+    for (what, baseline, most) in [("beside the floor", floor, 1.15), ("beside the policy", policy, 0.65)] {
+        table::row(what, "µs", guard - bare, Some(baseline - bare), Target::TimesBaseline(most));
     }
 }
 

@@ -43,10 +43,7 @@ impl Site for Floor {
 pub async fn serve() {
     let (port, endpoint) = in_process::secure_port(Path::new("certs"));
     let address = endpoint.address;
-    println!(
-        "{}",
-        json!({"message": "listening", "webhook": address, "metrics": address})
-    );
+    println!("{}", json!({"message": "listening", "webhook": address, "metrics": address}));
     println!("{}", json!({"message": "ready"}));
     let serving = port.serve(Floor(Budget::default()), CancellationToken::new());
     tokio::spawn(serving).await.unwrap();

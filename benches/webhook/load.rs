@@ -52,10 +52,7 @@ impl Load {
                 scope.spawn(move || share.map(|n| send(client, n)).collect::<Vec<_>>())
             });
             let threads: Vec<_> = threads.collect();
-            threads
-                .into_iter()
-                .flat_map(|thread| thread.join().unwrap())
-                .collect()
+            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
         })
     }
 }
@@ -64,11 +61,7 @@ impl Load {
 pub fn mixed() -> impl Fn(u64) -> String + Sync {
     let sizes = [2_000, 17_000, 600_000].map(Traffic::new);
     move |n| {
-        let size = if n % 1009 == 1008 {
-            2
-        } else {
-            usize::from(n % 23 < 12)
-        };
+        let size = if n % 1009 == 1008 { 2 } else { usize::from(n % 23 < 12) };
         sizes[size].review(Kind::mixed(n), n)
     }
 }
@@ -77,9 +70,7 @@ pub fn mixed() -> impl Fn(u64) -> String + Sync {
 pub async fn assert_counted(guard: &Server, writes: impl Iterator<Item = Kind> + Clone) {
     for verdict in ["changed", "no_op", "cosmetic", "unexamined"] {
         let sent = writes.clone().filter(|kind| kind.verdict() == verdict);
-        let counted = guard
-            .metric("requests_total", &[("verdict", verdict)])
-            .await;
+        let counted = guard.metric("requests_total", &[("verdict", verdict)]).await;
         assert_eq!(counted, sent.count() as u64, "{verdict}");
     }
 }

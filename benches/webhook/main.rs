@@ -2,11 +2,7 @@
 //!
 //! Arguments name the sections to run. With none, all run but the soak.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::panic,
-    reason = "a broken benchmark stops"
-)]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a broken benchmark stops")]
 
 #[path = "../../tests/harness/mod.rs"]
 mod harness;

@@ -59,13 +59,7 @@ async fn scrape(guard: &Server, traffic: &Traffic) {
     let page = guard.metrics().await.0;
     let series = page.lines().filter(|line| !line.starts_with('#')).count();
     let what = format!("median scrape, {series} series");
-    table::row(
-        &what,
-        "ms",
-        percentile(&mut scrapes, 50),
-        None,
-        Target::Absolute(50.0),
-    );
+    table::row(&what, "ms", percentile(&mut scrapes, 50), None, Target::Absolute(50.0));
     for percent in [50, 99] {
         let [during, without] = [&mut during, &mut without].map(|all| percentile(all, percent));
         let what = format!("p{percent} of reviews during a scrape");
@@ -79,12 +73,7 @@ async fn flood() {
     let guard = Server::start(&[]).await;
     let (traffic, route) = (Traffic::new(2_000), Template::widget(1000));
     let (mut load, mut looping) = (Load::new(&guard, 4), guard.connect());
-    let incarnation = |uid| {
-        Some(Fill {
-            uid,
-            ..Fill::default()
-        })
-    };
+    let incarnation = |uid| Some(Fill { uid, ..Fill::default() });
     let cycles = MILLION / GAP;
     for cycle in 0..cycles {
         looping.validate(review(&route, "system:loop", incarnation(cycle), None));
@@ -94,20 +83,8 @@ async fn flood() {
     }
     table::heading("A loop among a million unrelated deletes", "sent");
     let counted = guard.metrics().await.verdicts("system:loop", "recreate");
-    table::row(
-        "recreations counted",
-        "",
-        counted as f64,
-        Some(cycles as f64),
-        Target::None,
-    );
-    table::row(
-        "peak memory",
-        "MiB",
-        guard.peak_mib(),
-        None,
-        Target::Absolute(64.0),
-    );
+    table::row("recreations counted", "", counted as f64, Some(cycles as f64), Target::None);
+    table::row("peak memory", "MiB", guard.peak_mib(), None, Target::Absolute(64.0));
 }
 
 pub async fn soak() {
@@ -118,19 +95,9 @@ pub async fn soak() {
     let (mut load, review) = (Load::new(&guard, 8), load::mixed());
     let each_minute = u64::from(RATE) * 60;
     for minute in 1..=MINUTES {
-        load.send(
-            &((minute - 1) * each_minute..minute * each_minute),
-            Some(RATE),
-            &review,
-        );
+        load.send(&((minute - 1) * each_minute..minute * each_minute), Some(RATE), &review);
         load::assert_counted(&guard, (0..minute * each_minute).map(Kind::mixed)).await;
         let what = format!("minute {minute}, counts exact");
-        table::row(
-            &what,
-            "MiB",
-            guard.resident_mib(),
-            None,
-            Target::Absolute(64.0),
-        );
+        table::row(&what, "MiB", guard.resident_mib(), None, Target::Absolute(64.0));
     }
 }

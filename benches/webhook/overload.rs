@@ -24,13 +24,7 @@ pub async fn run() {
         // Whatever is going on, a new connection gets its review examined.
         let answer = guard.connect().validate(mixed(0)).response();
         assert_eq!(answer["auditAnnotations"]["verdict"], "no_op");
-        table::row(
-            what,
-            "MiB",
-            guard.peak_mib(),
-            None,
-            Target::Absolute(CHART_LIMIT_MIB),
-        );
+        table::row(what, "MiB", guard.peak_mib(), None, Target::Absolute(CHART_LIMIT_MIB));
     };
     Load::new(&guard, 4).send(&(0..200_000), None, &mixed);
     row("caches full");
@@ -56,9 +50,7 @@ pub async fn run() {
     let body = large.review(Kind::NoOp, 0);
     let stall = |_| {
         let mut client = guard.connect();
-        client
-            .send(Client::head("/validate", body.len()) + &body[..200_000])
-            .unwrap();
+        client.send(Client::head("/validate", body.len()) + &body[..200_000]).unwrap();
         client
     };
     let stalled: Vec<_> = (0..1000).map(stall).collect();

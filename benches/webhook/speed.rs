@@ -17,11 +17,7 @@ pub async fn cpu() {
     for (size, batch) in [(2_000, 4000), (17_000, 3000), (600_000, 96)] {
         let traffic = Traffic::new(size);
         for kind in Kind::ALL {
-            let most = if (size, kind) == (17_000, Kind::NoOp) {
-                1.75
-            } else {
-                3.0
-            };
+            let most = if (size, kind) == (17_000, Kind::NoOp) { 1.75 } else { 3.0 };
             let what = format!("{} KB, {kind:?}", size / 1000);
             let guard = cpu_row(&what, most, batch, |n| traffic.review(kind, n)).await;
             load::assert_counted(&guard, (0..ROUNDS * batch).map(|_| kind)).await;
@@ -32,20 +28,13 @@ pub async fn cpu() {
             traffic.recreation(turn / 2 * CONNECTIONS + connection, turn % 2 == 1)
         };
         let guard = cpu_row(&format!("{} KB, Recreate", size / 1000), 3.0, batch, half).await;
-        let counted = guard
-            .metric("requests_total", &[("verdict", "recreate")])
-            .await;
+        let counted = guard.metric("requests_total", &[("verdict", "recreate")]).await;
         assert_eq!(counted, ROUNDS * batch / 2);
     }
 }
 
 /// Measures one sort of review on a new guard, which it gives back for its counts to be checked.
-async fn cpu_row(
-    what: &str,
-    most: f64,
-    batch: u64,
-    review: impl Fn(u64) -> String + Sync,
-) -> Server {
+async fn cpu_row(what: &str, most: f64, batch: u64, review: impl Fn(u64) -> String + Sync) -> Server {
     let servers = [Server::start(&[]).await, floor::start().await];
     let connections = CONNECTIONS.try_into().unwrap();
     let [guard, floor] = take_turns(&servers, connections, |server, load, round| {
@@ -77,8 +66,7 @@ fn take_turns(
     connections: usize,
     measure: impl Fn(&Server, &mut Load, u64) -> f64,
 ) -> [f64; 2] {
-    let mut sides =
-        (servers.each_ref()).map(|server| (server, Load::new(server, connections), vec![]));
+    let mut sides = (servers.each_ref()).map(|server| (server, Load::new(server, connections), vec![]));
     for round in 0..ROUNDS {
         for (server, load, figures) in &mut sides {
             figures.push(measure(server, load, round));

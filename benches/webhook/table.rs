@@ -9,10 +9,7 @@ pub enum Target {
 }
 
 pub fn heading(title: &str, baseline: &str) {
-    println!(
-        "\n{title:<50} {:>12} {baseline:>12} {:>6}  target",
-        "guard", "ratio"
-    );
+    println!("\n{title:<50} {:>12} {baseline:>12} {:>6}  target", "guard", "ratio");
 }
 
 pub fn row(what: &str, unit: &str, figure: f64, baseline: Option<f64>, target: Target) {

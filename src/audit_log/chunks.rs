@@ -29,8 +29,7 @@ impl Chunk {
     pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
         let ends = memchr_iter(b'\n', &self.text).map(|at| at + 1);
         let mut start = 0;
-        ends.chain([self.text.len()])
-            .map(move |end| &self.text[std::mem::replace(&mut start, end)..end])
+        ends.chain([self.text.len()]).map(move |end| &self.text[std::mem::replace(&mut start, end)..end])
     }
 }
 
@@ -52,15 +51,9 @@ impl Chunks {
         stored.by_ref().take(2).read_to_end(&mut magic)?;
         let compressed = magic == GZIP_MAGIC;
         let stored = Cursor::new(magic).chain(stored);
-        let bytes: Box<dyn Read + Send> = if compressed {
-            Box::new(MultiGzDecoder::new(stored))
-        } else {
-            Box::new(stored)
-        };
-        let text = DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(bytes);
+        let bytes: Box<dyn Read + Send> =
+            if compressed { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         Ok(Self {
             reader: Box::new(text),
             compressed,
@@ -106,9 +99,7 @@ impl Chunks {
         }
         chunk.first_line = self.lines + 1;
         let feeds = |text: &[u8]| memchr_iter(b'\n', text).count() as u64;
-        chunk.last_line = self
-            .ended
-            .then(|| self.lines + 1 + feeds(text.trim_ascii_end()));
+        chunk.last_line = self.ended.then(|| self.lines + 1 + feeds(text.trim_ascii_end()));
         self.lines += feeds(text);
         Ok(())
     }

@@ -26,10 +26,9 @@ impl Contents {
             if within.clone().all(|(_, tally)| tally.events == 0) {
                 let (name, why) = match within.find(|(input, tally)| suspect(input, tally)) {
                     Some((input, tally)) => (input.name(), tally.why_none()),
-                    None => (
-                        path.display().to_string(),
-                        "no file in it is an audit log in JSON, plain or gzip",
-                    ),
+                    None => {
+                        (path.display().to_string(), "no file in it is an audit log in JSON, plain or gzip")
+                    }
                 };
                 return Err(Error::NoEvents { name, why });
             }

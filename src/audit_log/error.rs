@@ -12,8 +12,5 @@ pub enum Error {
     #[error("cannot sort the log in a temporary file (TMPDIR names the folder to use)")]
     Sort(#[source] io::Error),
     #[error("no event lies between --since and --until: the log runs from {first} to {last}")]
-    OutsideLog {
-        first: jiff::Timestamp,
-        last: jiff::Timestamp,
-    },
+    OutsideLog { first: jiff::Timestamp, last: jiff::Timestamp },
 }

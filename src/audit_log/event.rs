@@ -13,10 +13,7 @@ const MAX_OBJECT_BYTES: usize = 4 << 20;
 type Borrowing<'a> = Record<Cow<'a, str>>;
 
 /// The records of `event`, if it is about a watched resource, in whichever namespace.
-pub fn records<'a>(
-    event: &'a Event<'_>,
-    watch: &Watch,
-) -> impl Iterator<Item = Borrowing<'a>> + use<'a> {
+pub fn records<'a>(event: &'a Event<'_>, watch: &Watch) -> impl Iterator<Item = Borrowing<'a>> + use<'a> {
     let mut single = request(event, watch);
     let response = event.response_object.clone().and_then(Json::new);
     let mut listed = None;
@@ -65,25 +62,17 @@ fn request<'a>(event: &Event<'_>, watch: &Watch) -> Option<Borrowing<'a>> {
         namespace: namespace.to_owned(),
         name: target.name.to_string(),
         uid: deleted.unwrap_or(&target.uid).to_owned(),
-        based_on: (event.verb == "update")
-            .then(|| target.resource_version.parse().ok())
-            .flatten(),
+        based_on: (event.verb == "update").then(|| target.resource_version.parse().ok()).flatten(),
         object: None,
     })
 }
 
-fn effect(
-    verb: &str,
-    target: &ObjectRef<'_>,
-    status: &Status<'_>,
-    watch: &Watch,
-) -> Option<Effect> {
+fn effect(verb: &str, target: &ObjectRef<'_>, status: &Status<'_>, watch: &Watch) -> Option<Effect> {
     let covers = |part| watch.covers_resource(&target.api_group, &target.resource, part);
     if !covers(&target.subresource) {
         // Of the subresources that are created (exec, token, eviction), only a binding edits its object.
         let edits = verb != "create" || target.subresource == "binding";
-        return (edits && matches!(status.code, 200..300) && covers(""))
-            .then_some(Effect::Unwatched);
+        return (edits && matches!(status.code, 200..300) && covers("")).then_some(Effect::Unwatched);
     }
     Some(match (status.code, verb, &*status.reason) {
         (200..300, "delete", _) => Effect::Deleted,
@@ -151,10 +140,7 @@ fn deleted_items<'a>(
     list: &Json<'a>,
 ) -> Option<impl Iterator<Item = Borrowing<'a>> + use<'a>> {
     let items = list.get("items")?.items();
-    let listed_as = (
-        list.word("kind").strip_suffix("List")?,
-        list.word("apiVersion"),
-    );
+    let listed_as = (list.word("kind").strip_suffix("List")?, list.word("apiVersion"));
     let request = request.clone();
     Some(items.map(move |item| {
         let mut record = request.clone();

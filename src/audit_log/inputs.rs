@@ -23,11 +23,7 @@ pub struct Input {
 
 impl Input {
     pub fn name(&self) -> String {
-        if self.is_standard_input() {
-            "standard input".to_owned()
-        } else {
-            self.path.display().to_string()
-        }
+        if self.is_standard_input() { "standard input".to_owned() } else { self.path.display().to_string() }
     }
 
     /// Whether this is `path`, or a file in that folder.
@@ -45,11 +41,7 @@ impl Input {
     }
 
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
-        Ok(if self.is_standard_input() {
-            Box::new(io::stdin())
-        } else {
-            Box::new(File::open(&self.path)?)
-        })
+        Ok(if self.is_standard_input() { Box::new(io::stdin()) } else { Box::new(File::open(&self.path)?) })
     }
 
     pub fn unreadable(&self, source: io::Error) -> Error {
@@ -62,11 +54,7 @@ impl Input {
 pub fn list(paths: &[PathBuf]) -> Result<Vec<Input>, Error> {
     let mut inputs = Vec::new();
     for path in paths {
-        let mut input = Input {
-            path: path.clone(),
-            named: true,
-            size: None,
-        };
+        let mut input = Input { path: path.clone(), named: true, size: None };
         if !input.is_standard_input() {
             let metadata = fs::metadata(path).map_err(|error| input.unreadable(error))?;
             if metadata.is_dir() {
@@ -104,11 +92,7 @@ fn files_in(folder: &Path) -> io::Result<Vec<Input>> {
         };
         // Passes over pipes and sockets.
         if path.is_file() {
-            files.push(Input {
-                size: Some(fs::metadata(&path)?.len()),
-                named: false,
-                path,
-            });
+            files.push(Input { size: Some(fs::metadata(&path)?.len()), named: false, path });
         }
     }
     Ok(files)

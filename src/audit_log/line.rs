@@ -16,8 +16,7 @@ use crate::policy::Watch;
 const OPENING: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
 static FIND_OPENING: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(OPENING));
 /// From the end, since an object's body comes before the time and may hold the same key.
-static FIND_TIME: LazyLock<FinderRev<'_>> =
-    LazyLock::new(|| FinderRev::new(br#""stageTimestamp":""#));
+static FIND_TIME: LazyLock<FinderRev<'_>> = LazyLock::new(|| FinderRev::new(br#""stageTimestamp":""#));
 /// No configuration watches a resource that this one does not.
 static WIDEST: LazyLock<Watch> = LazyLock::new(Watch::default);
 
@@ -107,8 +106,7 @@ pub struct Details {
 
 impl Event<'_> {
     pub fn logged(&self) -> Timestamp {
-        self.stage_timestamp
-            .unwrap_or(self.request_received_timestamp)
+        self.stage_timestamp.unwrap_or(self.request_received_timestamp)
     }
 }
 
@@ -146,10 +144,7 @@ fn classify(event: Event<'_>) -> Found<'_> {
 
 fn ends_write(stage: &[u8], verb: &[u8]) -> bool {
     stage == b"ResponseComplete"
-        && matches!(
-            verb,
-            b"create" | b"update" | b"patch" | b"delete" | b"deletecollection"
-        )
+        && matches!(verb, b"create" | b"update" | b"patch" | b"delete" | b"deletecollection")
 }
 
 /// Recognises, without parsing it, an event that is laid out as the server writes it and that ends

@@ -78,12 +78,8 @@ impl Scan<'_> {
         let contents = Contents::new(self.paths, &held)?;
 
         let (first, last) = contents.total.span.unwrap_or_default();
-        let since = self
-            .since
-            .map_or(Timestamp::MIN, |it| it.in_log_ending(last));
-        let until = self
-            .until
-            .map_or(Timestamp::MAX, |it| it.in_log_ending(last));
+        let since = self.since.map_or(Timestamp::MIN, |it| it.in_log_ending(last));
+        let until = self.until.map_or(Timestamp::MAX, |it| it.in_log_ending(last));
         if since.max(first) > until.min(last) {
             return Err(Error::OutsideLog { first, last });
         }
@@ -103,12 +99,7 @@ impl Scan<'_> {
 
         let end = until.min(last);
         let shown = replay.finish(Now::at(end));
-        Ok(Scanned {
-            report: engine.report(Now::at(end)),
-            end,
-            contents,
-            shown,
-        })
+        Ok(Scanned { report: engine.report(Now::at(end)), end, contents, shown })
     }
 }
 
@@ -144,7 +135,5 @@ fn feed(
 }
 
 fn joined<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread
-        .join()
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -48,11 +48,7 @@ impl Known {
             object.generation = None;
             Some(object)
         };
-        Self {
-            object: scaled(),
-            scaled_to,
-            ..Self::after(record)
-        }
+        Self { object: scaled(), scaled_to, ..Self::after(record) }
     }
 
     /// Whether no write that the log lacks can be seen to lie between this state and `record`.
@@ -63,9 +59,7 @@ impl Known {
             (Some(old), Some(new)) if new.saturating_sub(old) > 1
         );
         (record.uid.is_empty() || record.uid == self.uid)
-            && record
-                .based_on
-                .is_none_or(|base| Some(base) == self.version)
+            && record.based_on.is_none_or(|base| Some(base) == self.version)
             && !skips
             && !self.is_restored_by(record)
     }
@@ -129,11 +123,7 @@ pub struct Objects {
 
 impl Objects {
     pub fn new() -> Self {
-        Self {
-            known: LruCache::new_unbounded(),
-            faded: LruCache::new(MAX_FADED),
-            bytes: 0,
-        }
+        Self { known: LruCache::new_unbounded(), faded: LruCache::new(MAX_FADED), bytes: 0 }
     }
 
     fn held(&self) -> usize {
@@ -189,11 +179,7 @@ mod tests {
             objects.put(key, known);
             assert!(objects.held() <= BUDGET_BYTES);
         }
-        let mut left = |key| {
-            objects
-                .take(key)
-                .map(|it| (it.version, it.object.is_some()))
-        };
+        let mut left = |key| objects.take(key).map(|it| (it.version, it.object.is_some()));
         assert_eq!(left(0), Some((Some(0), false)));
         assert_eq!(left(99), Some((Some(99), true)));
     }

@@ -48,10 +48,7 @@ impl Window {
             return None;
         }
         let slot = self.slots.pop_front()?;
-        if let Some(key) = slot
-            .key
-            .filter(|key| self.latest.get(key) == Some(&self.base))
-        {
+        if let Some(key) = slot.key.filter(|key| self.latest.get(key) == Some(&self.base)) {
             self.latest.remove(&key);
         }
         self.base += 1;
@@ -94,10 +91,7 @@ impl Order {
     /// Moves the record ahead of writes to its object that were stored later. Times stay where they are.
     fn place(&mut self, record: Record) {
         let window = &mut self.by_object;
-        window.push(
-            (!record.effect.failed()).then(|| record.object_key()),
-            record,
-        );
+        window.push((!record.effect.failed()).then(|| record.object_key()), record);
         let slots = &mut window.slots;
         let mut here = slots.len() - 1;
         for _ in 0..MAX_OVERTAKEN {

@@ -26,17 +26,11 @@ impl FromStr for Moment {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let in_utc = || {
-            TimeZone::UTC
-                .to_timestamp(text.parse::<DateTime>().ok()?)
-                .ok()
-        };
+        let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
         // jiff would read a time of day, `09:30:00`, as nine and a half hours.
         let duration = || {
             let span: Span = text.parse().ok().filter(|_| !text.contains(':'))?;
-            span.abs()
-                .to_duration(SpanRelativeTo::days_are_24_hours())
-                .ok()
+            span.abs().to_duration(SpanRelativeTo::days_are_24_hours()).ok()
         };
         (text.parse().ok().or_else(in_utc).map(Self::At))
             .or_else(|| duration().map(Self::BeforeEnd))

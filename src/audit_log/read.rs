@@ -52,34 +52,23 @@ pub fn all(
     spill: &Spill,
     progress: &ProgressBar,
 ) -> Result<(Vec<Run>, Vec<Tally>), Error> {
-    let unread = |index| Unread {
-        index,
-        chunks: None,
-    };
+    let unread = |index| Unread { index, chunks: None };
     let pass = Pass {
         inputs,
         watch,
         progress,
-        queue: Mutex::new(Queue {
-            waiting: (0..inputs.len()).map(unread).collect(),
-            lent: 0,
-        }),
+        queue: Mutex::new(Queue { waiting: (0..inputs.len()).map(unread).collect(), lent: 0 }),
         returned: Condvar::new(),
         tallies: inputs.iter().map(|_| Mutex::default()).collect(),
     };
-    let threads = thread::available_parallelism()
-        .map_or(1, NonZero::get)
-        .min(MAX_THREADS);
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
     let runs = thread::scope(|scope| {
         let work = || {
             pass.work(Sorter::new(spill, SORT_BYTES / threads))
                 .inspect_err(|_| pass.queue.lock().waiting.clear())
         };
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .map(joined)
-            .collect::<Result<Vec<_>, _>>()
+        workers.into_iter().map(joined).collect::<Result<Vec<_>, _>>()
     })?;
     let tallies = pass.tallies.into_iter().map(Mutex::into_inner).collect();
     Ok((runs.into_iter().flatten().collect(), tallies))
@@ -101,9 +90,7 @@ impl Pass<'_> {
 
     fn borrow(&self) -> Option<Unread> {
         let mut queue = self.queue.lock();
-        self.returned.wait_while(&mut queue, |queue| {
-            queue.waiting.is_empty() && queue.lent > 0
-        });
+        self.returned.wait_while(&mut queue, |queue| queue.waiting.is_empty() && queue.lent > 0);
         let unread = queue.waiting.pop_front()?;
         queue.lent += 1;
         Some(unread)
@@ -181,14 +168,7 @@ impl Pass<'_> {
             // An APIService may point to a Service in any namespace.
             if watched || record.adds_or_removes_service() {
                 let microsecond = record.microsecond;
-                sorter.push(
-                    Key {
-                        microsecond,
-                        input,
-                        line,
-                    },
-                    &record,
-                )?;
+                sorter.push(Key { microsecond, input, line }, &record)?;
             }
         }
         Ok(())

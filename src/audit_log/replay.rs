@@ -121,17 +121,14 @@ impl<'a> Replay<'a> {
             let old_version = record.based_on.or(known.as_ref().and_then(|it| it.version));
             // A dropped write returns the version that it found. So does the one that removes the
             // last finalizer, since the object goes before a new version is stored.
-            let old =
-                if old_version.is_some() && old_version == object.version && !object.terminating {
-                    new.clone()
-                } else if scales {
-                    scale.as_ref()?.json()
-                } else {
-                    let old = known.as_ref()?.object.as_ref();
-                    old.filter(|old| old.api_version == object.api_version)?
-                        .body
-                        .json()
-                };
+            let old = if old_version.is_some() && old_version == object.version && !object.terminating {
+                new.clone()
+            } else if scales {
+                scale.as_ref()?.json()
+            } else {
+                let old = known.as_ref()?.object.as_ref();
+                old.filter(|old| old.api_version == object.api_version)?.body.json()
+            };
             Some(Operation::Update { old, new })
         });
         self.show(&record, operation, RequestResult::Updated);
@@ -141,11 +138,7 @@ impl<'a> Replay<'a> {
         if partial && let Some(whole) = known.take_if(|it| unchanged(it)) {
             return self.objects.put(key, whole);
         }
-        let after = if scales {
-            Known::after_scaling(known, record)
-        } else {
-            Known::after(record)
-        };
+        let after = if scales { Known::after_scaling(known, record) } else { Known::after(record) };
         self.objects.put(key, after);
     }
 
@@ -158,9 +151,7 @@ impl<'a> Replay<'a> {
             Some(returned) if !returned.terminating => Some(returned),
             returned => kept.or(returned.as_ref()),
         };
-        let operation = old.map(|it| Operation::Delete {
-            old: it.body.json(),
-        });
+        let operation = old.map(|it| Operation::Delete { old: it.body.json() });
         self.show(&record, operation, RequestResult::Deleted);
         self.follow_namespace(&record);
         if record.object.as_ref().is_some_and(|left| left.terminating) {
@@ -195,21 +186,12 @@ impl<'a> Replay<'a> {
             self.shown.without_old += u64::from(record.level == Level::RequestResponse);
             return self.request(record, result);
         };
-        let write = Write {
-            writer: record.writer(),
-            target: record.target(),
-            operation,
-            dry_run: false,
-        };
+        let write = Write { writer: record.writer(), target: record.target(), operation, dry_run: false };
         self.engine.observe(&write, now);
     }
 
     fn request(&self, record: &Record, result: RequestResult) {
-        let request = Request {
-            writer: record.writer(),
-            target: record.target(),
-            result,
-        };
+        let request = Request { writer: record.writer(), target: record.target(), result };
         if let Some(now) = self.now(record) {
             self.engine.observe_request(&request, now);
         }

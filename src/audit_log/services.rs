@@ -24,12 +24,7 @@ pub struct Services {
 
 impl Services {
     pub fn new(start: i64) -> Self {
-        Self {
-            references: LruCache::new(MAX_HOLDERS),
-            gone: LruCache::new(MAX_GONE),
-            due: None,
-            start,
-        }
+        Self { references: LruCache::new(MAX_HOLDERS), gone: LruCache::new(MAX_GONE), due: None, start }
     }
 
     pub fn follow(&mut self, record: &Record) {
@@ -44,10 +39,7 @@ impl Services {
             if !Reference::can_be_in(&resource) {
                 return;
             }
-            let left = record
-                .object
-                .as_ref()
-                .filter(|_| record.effect != Effect::Deleted);
+            let left = record.object.as_ref().filter(|_| record.effect != Effect::Deleted);
             let found = left.map(|object| Reference::all_in(&resource, &object.body.json()));
             match found.filter(|found| !found.is_empty()) {
                 Some(found) => self.references.insert(record.object_key(), found),
@@ -56,8 +48,7 @@ impl Services {
         } else {
             return;
         }
-        self.due
-            .get_or_insert(record.microsecond + GRACE_MICROSECONDS);
+        self.due.get_or_insert(record.microsecond + GRACE_MICROSECONDS);
     }
 
     /// Brings the engine up to date, if that is due by `now`.

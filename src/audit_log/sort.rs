@@ -37,13 +37,7 @@ pub struct Sorter<'a> {
 
 impl<'a> Sorter<'a> {
     pub fn new(spill: &'a Spill, budget: usize) -> Self {
-        Self {
-            spill,
-            budget,
-            encoded: Vec::new(),
-            index: Vec::new(),
-            runs: Vec::new(),
-        }
+        Self { spill, budget, encoded: Vec::new(), index: Vec::new(), runs: Vec::new() }
     }
 
     pub fn push(&mut self, key: Key, record: &impl Serialize) -> io::Result<()> {
@@ -88,14 +82,7 @@ pub struct Run {
 
 impl Run {
     fn new(first: Key) -> Self {
-        Self {
-            first,
-            last: first,
-            bytes: 0,
-            block: Vec::new(),
-            read: 0,
-            spilled: VecDeque::new(),
-        }
+        Self { first, last: first, bytes: 0, block: Vec::new(), read: 0, spilled: VecDeque::new() }
     }
 
     /// Adds an encoded record, and writes out the block if that fills it and there is a `spill`.
@@ -136,10 +123,7 @@ impl Run {
 }
 
 /// Merges runs of `T` until few overlap. A log that is roughly in order needs no such pass.
-pub fn narrow<T: Serialize + DeserializeOwned>(
-    spill: &Spill,
-    mut runs: Vec<Run>,
-) -> io::Result<Vec<Run>> {
+pub fn narrow<T: Serialize + DeserializeOwned>(spill: &Spill, mut runs: Vec<Run>) -> io::Result<Vec<Run>> {
     while most_open(&mut runs) > MAX_OPEN_RUNS {
         let mut rest = std::mem::take(&mut runs).into_iter().peekable();
         while let Some(first) = rest.peek().map(|run| run.first) {
@@ -181,12 +165,7 @@ impl<'a> Merge<'a> {
     pub fn new(spill: &'a Spill, runs: Vec<Run>) -> Self {
         let heads = runs.iter().enumerate();
         let due = heads.map(|(at, run)| Reverse((run.first, at))).collect();
-        Self {
-            spill,
-            runs,
-            due,
-            bytes_read: 0,
-        }
+        Self { spill, runs, due, bytes_read: 0 }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -206,9 +185,7 @@ impl<'a> Merge<'a> {
             return Ok(None);
         };
         let run = &mut self.runs[at];
-        let (entry, end) = run
-            .peek::<(Key, T)>(self.spill)?
-            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        let (entry, end) = run.peek::<(Key, T)>(self.spill)?.ok_or(io::ErrorKind::UnexpectedEof)?;
         self.bytes_read += (end - run.read) as u64;
         run.read = end;
         if let Some((next, _)) = run.peek::<Key>(self.spill)? {
@@ -230,11 +207,7 @@ mod tests {
             let mut sorter = Sorter::new(&spill, budget);
             for step in 0..COUNT {
                 let microsecond = step * 1999 % COUNT;
-                let key = Key {
-                    microsecond,
-                    input: 0,
-                    line: 0,
-                };
+                let key = Key { microsecond, input: 0, line: 0 };
                 sorter.push(key, &format!("{microsecond:100}")).unwrap();
             }
             let mut merge = Merge::new(&spill, sorter.finish().unwrap());

@@ -38,9 +38,7 @@ impl Spill {
         let mut sealed = lz4_flex::block::compress_prepend_size(block);
         let length = sealed.len() + AES_256_GCM.tag_len();
         let offset = self.end.fetch_add(length as u64, Ordering::Relaxed);
-        self.key
-            .seal_in_place_append_tag(nonce(offset), Aad::empty(), &mut sealed)
-            .map_err(failed)?;
+        self.key.seal_in_place_append_tag(nonce(offset), Aad::empty(), &mut sealed).map_err(failed)?;
         self.at(offset, |file| file.write_all(&sealed))?;
         Ok(Extent { offset, length })
     }
@@ -48,10 +46,8 @@ impl Spill {
     pub fn read(&self, extent: Extent) -> io::Result<Vec<u8>> {
         let mut sealed = vec![0; extent.length];
         self.at(extent.offset, |file| file.read_exact(&mut sealed))?;
-        let packed = self
-            .key
-            .open_in_place(nonce(extent.offset), Aad::empty(), &mut sealed)
-            .map_err(failed)?;
+        let packed =
+            self.key.open_in_place(nonce(extent.offset), Aad::empty(), &mut sealed).map_err(failed)?;
         lz4_flex::block::decompress_size_prepended(packed).map_err(failed)
     }
 
@@ -86,9 +82,7 @@ mod tests {
         let spill = Spill::new().unwrap();
         let extent = spill.write(b"password: hunter2").unwrap();
         let mut stored = Vec::new();
-        spill
-            .at(0, |file| file.read_to_end(&mut stored).map(drop))
-            .unwrap();
+        spill.at(0, |file| file.read_to_end(&mut stored).map(drop)).unwrap();
         assert_eq!(stored.len(), extent.length);
         assert_eq!(memchr::memmem::find(&stored, b"hunter2"), None);
         assert_eq!(spill.read(extent).unwrap(), b"password: hunter2");

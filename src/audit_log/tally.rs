@@ -12,12 +12,8 @@ const DECOMPRESS: &str = "it is compressed, and not with gzip; decompress it fir
 const MAX_LEFT_OUT: usize = 8;
 
 /// Text that gives away an audit event, or a piece of one, in any format.
-const TRACES: &[&[u8]] = &[
-    b"auditID",
-    b" AUDIT: id=",
-    b"stageTimestamp",
-    br#"{"kind":"Event","apiVersion":"audit"#,
-];
+const TRACES: &[&[u8]] =
+    &[b"auditID", b" AUDIT: id=", b"stageTimestamp", br#"{"kind":"Event","apiVersion":"audit"#];
 
 /// Formats that cannot be read as lines: the offset of the magic bytes, those bytes, and what to do.
 const CONTAINERS: &[(usize, &[u8], &str)] = &[
@@ -30,27 +26,14 @@ const CONTAINERS: &[(usize, &[u8], &str)] = &[
     (0, b"\x04\x22\x4d\x18", DECOMPRESS),
     (0, b"7z\xbc\xaf\x27\x1c", UNPACK),
     (0, b"Rar!\x1a\x07", UNPACK),
-    (
-        0,
-        b"\x1f\x8b",
-        "it is compressed twice; decompress it first",
-    ),
+    (0, b"\x1f\x8b", "it is compressed twice; decompress it first"),
 ];
 
 /// Text that gives away another way of writing events, and what to do.
 const RELATIVES: &[(&[u8], &str)] = &[
-    (
-        b" AUDIT: id=",
-        "it is in the legacy format; run the API server with --audit-log-format=json",
-    ),
-    (
-        br#""EventList""#,
-        "it holds lists of events; put one on each line with jq -c '.items[]'",
-    ),
-    (
-        br#"\"auditID\""#,
-        "its events are quoted inside other JSON; take them out with jq -r",
-    ),
+    (b" AUDIT: id=", "it is in the legacy format; run the API server with --audit-log-format=json"),
+    (br#""EventList""#, "it holds lists of events; put one on each line with jq -c '.items[]'"),
+    (br#"\"auditID\""#, "its events are quoted inside other JSON; take them out with jq -r"),
     (
         br#""auditID""#,
         "its events are cut off, spread over lines or inside other JSON; put one on each line with jq -c",
@@ -157,8 +140,7 @@ impl Tally {
 
     /// Whether it is an archive, events in another format, or too damaged to say.
     pub fn may_hide_events(&self) -> bool {
-        self.format
-            .map_or(self.damaged, |advice| advice != EXPECTED)
+        self.format.map_or(self.damaged, |advice| advice != EXPECTED)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -177,7 +159,5 @@ impl Tally {
 }
 
 fn has_trace(text: &[u8]) -> bool {
-    TRACES
-        .iter()
-        .any(|trace| memmem::find(text, trace).is_some())
+    TRACES.iter().any(|trace| memmem::find(text, trace).is_some())
 }

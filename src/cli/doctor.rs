@@ -32,20 +32,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let client = cluster::connect(&args.target).await?;
-    let mut doctor = Doctor {
-        client,
-        found: Vec::new(),
-    };
+    let mut doctor = Doctor { client, found: Vec::new() };
     doctor.examine(args.namespace.as_deref()).await?;
 
     let any = |health| doctor.found.contains(&health);
     let (verdict, code) = if any(Health::Broken) {
         ("The guard is not working as it should.", 1)
     } else if any(Health::Unknown) {
-        (
-            "Could not tell whether the guard is working.",
-            COULD_NOT_TELL,
-        )
+        ("Could not tell whether the guard is working.", COULD_NOT_TELL)
     } else {
         ("The guard is installed and is being called.", 0)
     };
@@ -60,23 +54,9 @@ struct Doctor {
 
 impl Doctor {
     /// Prints each result as it comes, since some take seconds.
-    fn say(
-        &mut self,
-        health: Health,
-        subject: &str,
-        finding: &str,
-        remedy: Option<&str>,
-    ) -> Result<()> {
+    fn say(&mut self, health: Health, subject: &str, finding: &str, remedy: Option<&str>) -> Result<()> {
         self.found.push(health);
-        super::print(
-            &Diagnosis {
-                health,
-                subject,
-                finding,
-                remedy,
-            }
-            .render(output::terminal())?,
-        )
+        super::print(&Diagnosis { health, subject, finding, remedy }.render(output::terminal())?)
     }
 
     fn well(&mut self, subject: &str, finding: &str) -> Result<()> {
@@ -123,17 +103,11 @@ impl Doctor {
     }
 
     fn webhooks(&mut self, guard: &Guard) -> Result<()> {
-        match guard
-            .coverage
-            .problem
-            .as_ref()
-            .or(guard.mutating_edit.as_ref())
-        {
+        match guard.coverage.problem.as_ref().or(guard.mutating_edit.as_ref()) {
             Some(problem) => self.say(Health::Broken, "webhooks", problem, None),
-            None if guard.mutating => self.well(
-                "webhooks",
-                &format!("registered, and point to {}", guard.location),
-            ),
+            None if guard.mutating => {
+                self.well("webhooks", &format!("registered, and point to {}", guard.location))
+            }
             None => self.broken(
                 "webhooks",
                 "the mutating configuration is missing, so nothing is annotated or absorbed",
@@ -146,10 +120,7 @@ impl Doctor {
         match guard.next_heartbeat().await {
             Ok(heartbeat) => {
                 let holder = heartbeat.holder.as_deref().unwrap_or("a replica");
-                self.well(
-                    "replica",
-                    &format!("{holder} is active, at version {}", heartbeat.version),
-                )?;
+                self.well("replica", &format!("{holder} is active, at version {}", heartbeat.version))?;
                 Ok(Some(heartbeat))
             }
             Err(error) => {
@@ -174,25 +145,18 @@ impl Doctor {
                 let (replica, ms) = (answer.replica, answer.round_trip.as_millis());
                 self.well(
                     "probe",
-                    &format!(
-                        "a dry run went through the API server to {replica}, and back, in {ms} ms"
-                    ),
+                    &format!("a dry run went through the API server to {replica}, and back, in {ms} ms"),
                 )
             }
             Ok(None) => {
-                let finding = format!(
-                    "the API server took a dry run, and never delivered it to {}",
-                    guard.location
-                );
+                let finding =
+                    format!("the API server took a dry run, and never delivered it to {}", guard.location);
                 self.broken("probe", &finding, UNBLOCK)
             }
             // The guard's own probes, which `reports` asks after, prove the same path.
-            Err(error @ Error::Forbidden { .. }) => self.say(
-                Health::Note,
-                "probe",
-                &format!("relying on the guard's own probes: {error}"),
-                None,
-            ),
+            Err(error @ Error::Forbidden { .. }) => {
+                self.say(Health::Note, "probe", &format!("relying on the guard's own probes: {error}"), None)
+            }
             Err(error) => self.failed(
                 "probe",
                 &error,
@@ -216,33 +180,19 @@ impl Doctor {
     }
 
     fn coverage(&mut self, coverage: &Coverage) -> Result<()> {
-        let lists = [
-            ("all of the API groups", &coverage.groups),
-            ("the resources", &coverage.resources),
-        ];
+        let lists = [("all of the API groups", &coverage.groups), ("the resources", &coverage.resources)];
         for (what, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
-            self.say(
-                Health::Note,
-                "watches",
-                &format!("{what} {}", names.join(", ")),
-                None,
-            )?;
+            self.say(Health::Note, "watches", &format!("{what} {}", names.join(", ")), None)?;
         }
         let mut namespaces = match coverage.only_namespaces.as_slice() {
             [] => "every namespace".to_owned(),
             only => format!("the namespaces {}", only.join(", ")),
         };
         if !coverage.excluded_namespaces.is_empty() {
-            namespaces = format!(
-                "{namespaces} but {}",
-                coverage.excluded_namespaces.join(", ")
-            );
+            namespaces = format!("{namespaces} but {}", coverage.excluded_namespaces.join(", "));
         }
         if !coverage.foreign_selectors.is_empty() {
-            namespaces = format!(
-                "{namespaces}; only where {}",
-                coverage.foreign_selectors.join(" and ")
-            );
+            namespaces = format!("{namespaces}; only where {}", coverage.foreign_selectors.join(" and "));
         }
         self.say(Health::Note, "watches", &namespaces, None)
     }
@@ -262,16 +212,11 @@ impl Doctor {
         self.say(Health::Note, "mode", &parts.join("; "), None)?;
 
         let names = Vec::from_iter(namespace.map(|name| Glob::from(name.to_owned())));
-        match (
-            scope::require_watched(&self.client, coverage, heartbeat, &names).await,
-            namespace,
-        ) {
+        match (scope::require_watched(&self.client, coverage, heartbeat, &names).await, namespace) {
             (Err(error), _) => self.failed("scope", &error, WIDEN),
             (Ok(notes), Some(name)) => {
                 self.well("scope", &format!("the namespace {name} is watched"))?;
-                notes
-                    .iter()
-                    .try_for_each(|note| self.say(Health::Note, "scope", note, None))
+                notes.iter().try_for_each(|note| self.say(Health::Note, "scope", note, None))
             }
             (Ok(_), None) => Ok(()),
         }

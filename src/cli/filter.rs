@@ -59,9 +59,7 @@ impl Filter {
         let left_out = before - report.findings.len();
         if left_out > 0 {
             let kept: HashSet<_> = report.findings.iter().map(|f| &f.controller).collect();
-            report
-                .controllers
-                .retain(|controller| kept.contains(&controller.name));
+            report.controllers.retain(|controller| kept.contains(&controller.name));
         }
         left_out
     }
@@ -69,12 +67,8 @@ impl Filter {
     /// As `apply`, with a note on what it left out, so that a mistyped name does not pass for quiet.
     pub fn narrow(&self, report: &mut Report) -> Option<String> {
         let left_out = self.apply(report) as u64;
-        (left_out > 0).then(|| {
-            format!(
-                "The filters left out {}.",
-                crate::render::counted(left_out, "finding")
-            )
-        })
+        (left_out > 0)
+            .then(|| format!("The filters left out {}.", crate::render::counted(left_out, "finding")))
     }
 
     /// Whether `-n` asks for this namespace.
@@ -107,12 +101,9 @@ impl Filter {
 
     fn matches(&self, finding: &Finding) -> bool {
         let writers = || std::iter::once(&finding.controller).chain(&finding.opponent);
-        any(&self.controller, |glob| {
-            writers().any(|user| names_user(glob, user))
-        }) && any(&self.namespace, |glob| glob.matches(&finding.namespace))
-            && any(&self.resource, |glob| {
-                glob.matches_resource(&finding.resource)
-            })
+        any(&self.controller, |glob| writers().any(|user| names_user(glob, user)))
+            && any(&self.namespace, |glob| glob.matches(&finding.namespace))
+            && any(&self.resource, |glob| glob.matches_resource(&finding.resource))
             && any(&self.kind, |kind| *kind == finding.kind)
             && self.severity.is_none_or(|least| finding.severity >= least)
     }
@@ -147,10 +138,7 @@ mod tests {
             ..Finding::default()
         };
         let whole = Report {
-            controllers: vec![Controller {
-                name: fight.controller.clone(),
-                ..Controller::default()
-            }],
+            controllers: vec![Controller { name: fight.controller.clone(), ..Controller::default() }],
             findings: vec![fight],
         };
         for (flags, kept) in [
@@ -173,23 +161,14 @@ mod tests {
         ] {
             let mut report = whole.clone();
             let note = parse(flags).unwrap().narrow(&mut report);
-            assert_eq!(
-                (report.findings.len(), report.controllers.len()),
-                (kept, kept),
-                "{flags}"
-            );
+            assert_eq!((report.findings.len(), report.controllers.len()), (kept, kept), "{flags}");
             assert_eq!(note.is_none(), kept == 1, "{flags}");
         }
     }
 
     #[test]
     fn values_that_could_match_nothing_are_refused() {
-        for flags in [
-            "--controller=",
-            "--namespace=",
-            "--kind noop",
-            "--severity critical",
-        ] {
+        for flags in ["--controller=", "--namespace=", "--kind noop", "--severity critical"] {
             assert!(parse(flags).is_err(), "{flags}");
         }
     }

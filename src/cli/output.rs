@@ -27,11 +27,7 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     pub fn print(&self, report: &Report, origin: &Origin) -> Result<()> {
-        super::print(
-            &View::new(report, origin)
-                .on(terminal())
-                .render(self.format)?,
-        )
+        super::print(&View::new(report, origin).on(terminal()).render(self.format)?)
     }
 }
 
@@ -78,9 +74,7 @@ pub struct ExitReportArgs {
 impl ExitReportArgs {
     /// Finds a bad path before the run, and keeps an earlier run's file from passing for this one's.
     pub fn prepare(&self) -> Result<()> {
-        self.report
-            .iter()
-            .try_for_each(|path| write_file(path, ""))?;
+        self.report.iter().try_for_each(|path| write_file(path, ""))?;
         self.filter.require_live_kinds()
     }
 
@@ -92,10 +86,7 @@ impl ExitReportArgs {
     }
 
     /// `blind` says why the guard cannot vouch for the run.
-    #[expect(
-        clippy::needless_pass_by_value,
-        reason = "the caller is done with both"
-    )]
+    #[expect(clippy::needless_pass_by_value, reason = "the caller is done with both")]
     pub fn finish(&self, mut report: Report, blind: Option<String>) -> Result<ExitCode> {
         if self.check {
             // The guard carries on from the reports that an earlier run left in the cluster.
@@ -134,9 +125,6 @@ impl ExitReportArgs {
             Some("xml") => Format::Junit,
             _ => Format::Json,
         };
-        write_file(
-            path,
-            &View::new(report, origin).blind(blind).render(format)?,
-        )
+        write_file(path, &View::new(report, origin).blind(blind).render(format)?)
     }
 }

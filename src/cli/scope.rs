@@ -10,27 +10,17 @@ use crate::cluster::{Coverage, Error, Heartbeat};
 use crate::policy::{Glob, MODE_KEY, Mode, qualified};
 
 /// The namespaces that a label selector picks, each with its mode label.
-async fn namespaces(
-    client: &Client,
-    selector: &str,
-) -> Result<BTreeMap<String, Option<String>>, Error> {
+async fn namespaces(client: &Client, selector: &str) -> Result<BTreeMap<String, Option<String>>, Error> {
     let api = Api::<Namespace>::all(client.clone());
-    let listed = api
-        .list_metadata(&ListParams::default().labels(selector))
-        .await;
+    let listed = api.list_metadata(&ListParams::default().labels(selector)).await;
     let listed = listed.map_err(|error| Error::of("list namespaces", &error))?;
-    Ok(listed
-        .iter()
-        .map(|one| (one.name_any(), one.labels().get(MODE_KEY).cloned()))
-        .collect())
+    Ok(listed.iter().map(|one| (one.name_any(), one.labels().get(MODE_KEY).cloned())).collect())
 }
 
 /// The mode label of each namespace that has one.
 pub async fn mode_labels(client: &Client) -> Result<BTreeMap<String, String>, Error> {
     let labelled = namespaces(client, MODE_KEY).await?.into_iter();
-    Ok(labelled
-        .filter_map(|(name, mode)| Some((name, mode?)))
-        .collect())
+    Ok(labelled.filter_map(|(name, mode)| Some((name, mode?))).collect())
 }
 
 /// Many readers may not list namespaces. They go by the default mode and the names alone.
@@ -69,10 +59,8 @@ pub async fn require_watched(
         terms => Some(if_allowed(namespaces(client, &terms.join(",")).await)?),
     };
     let unwatched = |name: &String| {
-        let deselected = all.contains_key(name)
-            && selected
-                .as_ref()
-                .is_some_and(|some| !some.contains_key(name));
+        let deselected =
+            all.contains_key(name) && selected.as_ref().is_some_and(|some| !some.contains_key(name));
         let mode = all.get(name).and_then(Option::as_ref);
         if deselected || !coverage.covers_namespace(name) {
             Some(format!("the guard is not called for the namespace {name}"))
@@ -84,21 +72,13 @@ pub async fn require_watched(
     let mut notes = Vec::new();
     for glob in patterns {
         let pattern = glob.pattern();
-        let mut names: BTreeSet<_> = all
-            .keys()
-            .chain(&coverage.only_namespaces)
-            .filter(|name| glob.matches(name))
-            .collect();
+        let mut names: BTreeSet<_> =
+            all.keys().chain(&coverage.only_namespaces).filter(|name| glob.matches(name)).collect();
         if !is_wild(glob) {
             names.insert(&pattern);
         } else if all.is_empty() && !pattern.starts_with(['*', '?']) {
             // Without the list, the excluded names are all that is known of what it is meant for.
-            names.extend(
-                coverage
-                    .excluded_namespaces
-                    .iter()
-                    .filter(|name| glob.matches(name)),
-            );
+            names.extend(coverage.excluded_namespaces.iter().filter(|name| glob.matches(name)));
         }
         let reasons: Vec<_> = names.iter().copied().filter_map(unwatched).collect();
         match reasons.first() {
@@ -129,15 +109,8 @@ pub async fn require_resources(
     // Each one's name, whether it is watched, and the other names that kubectl takes for it.
     let mut served = Vec::new();
     for group in crate::cluster::discover(client).await? {
-        let api = group
-            .metadata
-            .and_then(|meta| meta.name)
-            .unwrap_or_default();
-        for found in group
-            .versions
-            .into_iter()
-            .flat_map(|version| version.resources)
-        {
+        let api = group.metadata.and_then(|meta| meta.name).unwrap_or_default();
+        for found in group.versions.into_iter().flat_map(|version| version.resources) {
             let full = |name: String| String::from(qualified(&api, &name));
             let name = full(found.resource.unwrap_or_default());
             let watched = coverage.groups.contains(&api) || coverage.resources.contains(&name);
@@ -147,18 +120,13 @@ pub async fn require_resources(
     }
     for glob in patterns {
         let pattern = glob.pattern();
-        let mut matching = served
-            .iter()
-            .filter(|(name, ..)| glob.matches_resource(name));
+        let mut matching = served.iter().filter(|(name, ..)| glob.matches_resource(name));
         if matching.clone().any(|(_, watched, _)| *watched) {
             continue;
         }
         let lower = Glob::from(pattern.to_lowercase());
         let meant = served.iter().find(|(name, _, aliases)| {
-            aliases
-                .iter()
-                .chain([name])
-                .any(|alias| lower.matches_resource(alias))
+            aliases.iter().chain([name]).any(|alias| lower.matches_resource(alias))
         });
         let why = match (matching.next(), meant) {
             (Some((name, ..)), _) => format!("the guard does not watch {name}"),
@@ -167,12 +135,13 @@ pub async fn require_resources(
                 notes.push(format!("The cluster has no resource that matches --resource {pattern}."));
                 continue;
             }
-            (None, None) if may_come => "the cluster has no such resource; give one that the command installs as PLURAL.GROUP".to_owned(),
+            (None, None) if may_come => {
+                "the cluster has no such resource; give one that the command installs as PLURAL.GROUP"
+                    .to_owned()
+            }
             (None, None) => "the cluster has no such resource".to_owned(),
         };
-        return Err(Error::Blind(format!(
-            "--resource {pattern} would match nothing: {why}"
-        )));
+        return Err(Error::Blind(format!("--resource {pattern} would match nothing: {why}")));
     }
     Ok(notes)
 }

@@ -38,10 +38,7 @@ pub async fn top(args: TopArgs) -> Result<ExitCode> {
 }
 
 pub async fn report(args: ReportArgs) -> Result<ExitCode> {
-    show(&args.target, &args.output.filter, |view| {
-        view.render(args.output.format)
-    })
-    .await
+    show(&args.target, &args.output.filter, |view| view.render(args.output.format)).await
 }
 
 async fn show(
@@ -62,25 +59,13 @@ async fn show(
         }
         // Reading the reports takes fewer rights than asking after the guard.
         Err(cluster::Error::Forbidden { action, .. }) => {
-            notes.push(format!(
-                "Whether the guard is running is unknown: no permission to {action}."
-            ));
+            notes.push(format!("Whether the guard is running is unknown: no permission to {action}."));
             None
         }
-        Err(error) => Some(format!(
-            "Churn may be missing here: {error}. Run `churnguard doctor`."
-        )),
+        Err(error) => Some(format!("Churn may be missing here: {error}. Run `churnguard doctor`.")),
     };
-    let origin = Origin {
-        source: "the cluster's ChurnReports".to_owned(),
-        now: Timestamp::now(),
-        notes,
-    };
-    super::print(&render(
-        View::new(&report, &origin)
-            .blind(blind.as_deref())
-            .on(terminal()),
-    )?)?;
+    let origin = Origin { source: "the cluster's ChurnReports".to_owned(), now: Timestamp::now(), notes };
+    super::print(&render(View::new(&report, &origin).blind(blind.as_deref()).on(terminal()))?)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -98,18 +83,12 @@ async fn is_watching(client: &Client, filter: &Filter) -> Result<Vec<String>, cl
     let problem = if heartbeat.holder.is_none() {
         Some("no replica of the guard is active".to_owned())
     } else if age > STALE_AFTER {
-        Some(format!(
-            "the guard has been silent since {}",
-            heartbeat.time.strftime("%F %T UTC")
-        ))
+        Some(format!("the guard has been silent since {}", heartbeat.time.strftime("%F %T UTC")))
     } else {
         heartbeat.problem.clone()
     };
     match guard.coverage.problem.clone().or(problem) {
         Some(problem) => Err(cluster::Error::Blind(problem)),
-        None => {
-            super::scope::require_watched(client, &guard.coverage, &heartbeat, filter.namespaces())
-                .await
-        }
+        None => super::scope::require_watched(client, &guard.coverage, &heartbeat, filter.namespaces()).await,
     }
 }

@@ -38,10 +38,7 @@ impl ActivePod {
 
     /// Keeps the label on this pod and off all others, which may be frozen. It ends when dropped.
     pub async fn hold(&self) {
-        let labelled = watcher(
-            self.pods.clone(),
-            watcher::Config::default().labels(SELECTOR),
-        );
+        let labelled = watcher(self.pods.clone(), watcher::Config::default().labels(SELECTOR));
         let mut changes = labelled.default_backoff().ready_chunks(64).boxed();
         loop {
             self.settle(true).await;
@@ -78,17 +75,9 @@ impl ActivePod {
     }
 
     async fn label(&self, pod: &str, active: bool) -> Result<(), Error> {
-        let patch =
-            Patch::Merge(json!({"metadata": {"labels": {LABEL: active.then_some("true")}}}));
-        let params = PatchParams {
-            field_manager: Some(FIELD_MANAGER.to_owned()),
-            ..PatchParams::default()
-        };
-        match self
-            .writer
-            .write(ACTION, self.pods.patch(pod, &params, &patch))
-            .await
-        {
+        let patch = Patch::Merge(json!({"metadata": {"labels": {LABEL: active.then_some("true")}}}));
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        match self.writer.write(ACTION, self.pods.patch(pod, &params, &patch)).await {
             Err(error) if error.is_not_found() => Ok(()),
             outcome => outcome.map(drop),
         }

@@ -14,9 +14,7 @@ use kube::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{
-    Error, FIELD_MANAGER, Hooks, NAME, error::attempt, new_token, owner_reference, writer::Writer,
-};
+use super::{Error, FIELD_MANAGER, Hooks, NAME, error::attempt, new_token, owner_reference, writer::Writer};
 use crate::{
     clock,
     tls::{
@@ -95,15 +93,9 @@ impl Keeper {
         let settled = self.complete(stored.clone())?;
         if settled.entries != stored {
             let entries = settled.entries.clone().into_iter();
-            secret.data = Some(
-                entries
-                    .map(|(key, value)| (key, ByteString(value)))
-                    .collect(),
-            );
-            let params = PostParams {
-                field_manager: Some(FIELD_MANAGER.to_owned()),
-                ..PostParams::default()
-            };
+            secret.data = Some(entries.map(|(key, value)| (key, ByteString(value))).collect());
+            let params =
+                PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
             let update = self.secrets.replace(NAME, &params, &secret);
             let written = self.writer.write(ACTION, update).await?;
             tracing::info!(secret = written.name_any(), "credentials renewed");
@@ -144,11 +136,7 @@ impl Keeper {
             certificate = Some((keyring.identity()?, keyring.bundle()));
             due_in = schedule.due_in(&keyring, now);
         }
-        Ok(Settled {
-            entries,
-            credentials: Credentials { token, certificate },
-            due_in,
-        })
+        Ok(Settled { entries, credentials: Credentials { token, certificate }, due_in })
     }
 }
 
@@ -168,12 +156,8 @@ enum Failure {
 
 /// A token must be too long to guess, and fit in a Service path.
 fn valid_token(text: &[u8]) -> Option<&str> {
-    let hex = text
-        .iter()
-        .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    str::from_utf8(text)
-        .ok()
-        .filter(|_| hex && (32..=64).contains(&text.len()))
+    let hex = text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    str::from_utf8(text).ok().filter(|_| hex && (32..=64).contains(&text.len()))
 }
 
 #[cfg(test)]

@@ -22,10 +22,7 @@ pub struct Target {
 
 /// A client for the target. With no kubeconfig at all, inside a pod, that is the pod's own cluster.
 pub async fn connect(target: &Target) -> Result<Client, Error> {
-    let options = KubeConfigOptions {
-        context: target.context.clone(),
-        ..KubeConfigOptions::default()
-    };
+    let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
     let loaded = match &target.kubeconfig {
         Some(path) => match Kubeconfig::read_from(path) {
             Ok(file) => Config::from_custom_kubeconfig(file, &options).await,
@@ -69,10 +66,7 @@ mod tests {
     async fn refusal(kubeconfig: &str, context: Option<&str>) -> String {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, kubeconfig).unwrap();
-        let target = Target {
-            kubeconfig: Some(file.path().into()),
-            context: context.map(String::from),
-        };
+        let target = Target { kubeconfig: Some(file.path().into()), context: context.map(String::from) };
         connect(&target).await.err().unwrap().to_string()
     }
 

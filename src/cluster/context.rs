@@ -19,10 +19,7 @@ pub enum Placement {
     /// Beside a test cluster, alone. It registers for as long as it runs.
     Outside,
     /// As one of the replicas of an installation. All that they create is owned by the ClusterRole, and goes with it.
-    Pod {
-        namespace: String,
-        cluster_role: String,
-    },
+    Pod { namespace: String, cluster_role: String },
 }
 
 impl Placement {
@@ -82,8 +79,7 @@ impl Context {
         let mut vitals = self.vitals.lock();
         fact(&mut vitals);
         let called = vitals.is_called();
-        self.state
-            .send_if_modified(|state| std::mem::replace(&mut state.called, called) != called);
+        self.state.send_if_modified(|state| std::mem::replace(&mut state.called, called) != called);
     }
 
     pub fn heartbeat(&self) -> Heartbeat {

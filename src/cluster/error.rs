@@ -14,11 +14,7 @@ pub enum Error {
     #[error("no permission to {action}: {cause}")]
     Forbidden { action: &'static str, cause: String },
     #[error("cannot {action}: {cause}")]
-    Refused {
-        action: &'static str,
-        code: u16,
-        cause: String,
-    },
+    Refused { action: &'static str, code: u16, cause: String },
     #[error("this cluster has no ChurnReport resource, so churnguard is not installed in it")]
     NoCrd,
     #[error("this cluster has no webhook configuration `churnguard`, so no guard is watching it")]
@@ -45,11 +41,7 @@ impl Error {
         match code {
             401 => Self::Unauthorized,
             403 => Self::Forbidden { action, cause },
-            _ => Self::Refused {
-                action,
-                code,
-                cause,
-            },
+            _ => Self::Refused { action, code, cause },
         }
     }
 
@@ -63,11 +55,7 @@ impl Error {
 
     /// For a request about ChurnReports, where "not found" means that their definition is missing.
     pub(super) fn or_no_crd(self) -> Self {
-        if self.is_not_found() {
-            Self::NoCrd
-        } else {
-            self
-        }
+        if self.is_not_found() { Self::NoCrd } else { self }
     }
 }
 
@@ -99,9 +87,6 @@ pub(super) async fn attempt<T>(
 ) -> Result<T, Error> {
     match tokio::time::timeout(PATIENCE, Box::pin(request)).await {
         Ok(result) => result.map_err(|error| Error::of(action, &error)),
-        Err(_) => Err(Error::Unreachable {
-            action,
-            cause: format!("no answer in {} s", PATIENCE.as_secs()),
-        }),
+        Err(_) => Err(Error::Unreachable { action, cause: format!("no answer in {} s", PATIENCE.as_secs()) }),
     }
 }

@@ -75,12 +75,7 @@ struct Story {
 impl Outbox {
     fn add(&mut self, notice: &Notice, now: Instant) {
         let object = &notice.object;
-        let identity = (
-            &object.kind,
-            &object.namespace,
-            &object.name,
-            notice.finding.key(),
-        );
+        let identity = (&object.kind, &object.namespace, &object.name, notice.finding.key());
         let name = object_name(&object.name, &format!("{identity:?}"));
         let earlier = self.0.remove(&name);
         if self.0.len() >= CAPACITY && !self.make_room(notice.raised) {
@@ -94,8 +89,8 @@ impl Outbox {
             urgent: notice.raised,
         };
         if let Some(earlier) = earlier {
-            let news = earlier.acted != story.acted
-                || earlier.event.involved_object != story.event.involved_object;
+            let news =
+                earlier.acted != story.acted || earlier.event.involved_object != story.event.involved_object;
             story.event.count = earlier.event.count.map(|count| count.saturating_add(1));
             story.event.first_timestamp = earlier.event.first_timestamp;
             story.urgent |= earlier.urgent;
@@ -150,10 +145,7 @@ fn event(name: &str, notice: &Notice) -> Event {
         type_: Some("Warning".into()),
         reason: Some(reason(notice.finding.kind).into()),
         message: Some(message.into()),
-        source: Some(EventSource {
-            component: Some(NAME.into()),
-            host: None,
-        }),
+        source: Some(EventSource { component: Some(NAME.into()), host: None }),
         reporting_component: Some(NAME.into()),
         count: Some(1),
         first_timestamp: time.clone(),
@@ -219,10 +211,7 @@ mod tests {
         for number in 0..2 * CAPACITY {
             outbox.add(&notice(&number.to_string(), "flood", ""), now);
         }
-        let raised = Notice {
-            raised: true,
-            ..notice("shop", "new", "")
-        };
+        let raised = Notice { raised: true, ..notice("shop", "new", "") };
         outbox.add(&raised, now);
         assert_eq!(outbox.0.len(), CAPACITY);
         assert!(outbox.take(now).unwrap().0.starts_with("new-"));

@@ -58,9 +58,7 @@ impl Heartbeat {
         let written = lease.annotations().get(ANNOTATION);
         Self {
             holder: super::lease::holder(lease).map(String::from),
-            ..written
-                .and_then(|text| serde_json::from_str(text).ok())
-                .unwrap_or_default()
+            ..written.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
         }
     }
 
@@ -136,17 +134,12 @@ impl Vitals {
 
     /// The probe could not be sent, which proves nothing until it lasts.
     pub fn probe_failed(&mut self, why: String, now: Instant) {
-        self.calls
-            .take_if(|calls| now.duration_since(calls.latest) > LONGEST_SILENCE);
+        self.calls.take_if(|calls| now.duration_since(calls.latest) > LONGEST_SILENCE);
         self.probe_problem = Some(why);
     }
 
     pub fn heartbeat(&self, mode: String, time: Timestamp) -> Heartbeat {
-        let problems = [
-            &self.probe_problem,
-            &self.rules_problem,
-            &self.report_problem,
-        ];
+        let problems = [&self.probe_problem, &self.rules_problem, &self.report_problem];
         Heartbeat {
             holder: None,
             version: env!("CARGO_PKG_VERSION").into(),
@@ -178,8 +171,7 @@ mod tests {
         /// Lets a probe arrive at this second, and returns since which second the guard has been called.
         fn arrive(&mut self, second: u8) -> Option<i64> {
             let after = Duration::from_secs(second.into());
-            self.0
-                .probe_arrived(Timestamp::UNIX_EPOCH + after, self.1 + after);
+            self.0.probe_arrived(Timestamp::UNIX_EPOCH + after, self.1 + after);
             let heartbeat = self.0.heartbeat(String::new(), Timestamp::UNIX_EPOCH);
             heartbeat.called_since.map(Timestamp::as_second)
         }

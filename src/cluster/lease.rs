@@ -83,9 +83,7 @@ impl<'a> Election<'a> {
             match timeout(ONE_TRY, self.claim(&heartbeat)).await {
                 Ok(Ok(true)) => return Ok(()),
                 Ok(Ok(false)) if !self.context.placement.is_pod() => {
-                    return Err(Error::Occupied(
-                        "another churnguard has taken over this cluster".into(),
-                    ));
+                    return Err(Error::Occupied("another churnguard has taken over this cluster".into()));
                 }
                 Ok(Err(error)) if !error.is_conflict() => {
                     self.context.writer.complain("write the Lease", &error);
@@ -104,10 +102,7 @@ impl<'a> Election<'a> {
             let renewal = async {
                 sleep_until(due).await;
                 due = Instant::now() + RENEWAL;
-                let heartbeat = Heartbeat {
-                    previous,
-                    ..self.context.heartbeat()
-                };
+                let heartbeat = Heartbeat { previous, ..self.context.heartbeat() };
                 timeout(ONE_TRY, self.renew(&heartbeat)).await
             };
             tokio::select! {
@@ -213,8 +208,7 @@ impl<'a> Election<'a> {
             let spec = lease.spec.get_or_insert_default();
             spec.holder_identity = Some(self.context.identity.clone());
             spec.acquire_time.clone_from(&now);
-            spec.lease_transitions =
-                Some(spec.lease_transitions.map_or(0, |n| n.saturating_add(1)));
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |n| n.saturating_add(1)));
         }
         let spec = lease.spec.get_or_insert_default();
         spec.lease_duration_seconds = Some(DURATION_SECONDS.into());
@@ -235,8 +229,5 @@ impl<'a> Election<'a> {
 }
 
 fn post_params() -> PostParams {
-    PostParams {
-        dry_run: false,
-        field_manager: Some(FIELD_MANAGER.into()),
-    }
+    PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) }
 }

@@ -162,11 +162,7 @@ impl Member {
             never = events::publish(context, notices) => match never {},
         }
         context.record(|vitals| vitals.rules_lost("the guard is stopping".into()));
-        let patience = if context.placement.is_pod() {
-            FLUSH_IN_POD
-        } else {
-            FLUSH_OUTSIDE
-        };
+        let patience = if context.placement.is_pod() { FLUSH_IN_POD } else { FLUSH_OUTSIDE };
         if !matches!(timeout(patience, publisher.flush()).await, Ok(Ok(()))) {
             tracing::warn!("the latest counts of some reports were not stored");
         }
@@ -189,9 +185,7 @@ impl Member {
         };
         let publisher = Publisher::new(context, &stored);
         if term.restore {
-            context
-                .engine
-                .restore(reports::combine(stored), clock::now());
+            context.engine.restore(reports::combine(stored), clock::now());
         }
         Ok(publisher)
     }

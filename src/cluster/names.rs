@@ -13,10 +13,7 @@ pub fn digest(text: &str) -> String {
 /// A DNS label that recalls `readable`, and is unique to `identity`.
 pub fn object_name(readable: &str, identity: &str) -> String {
     let words = readable.split(|c: char| !c.is_ascii_alphanumeric());
-    let mut stem = words
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("-");
+    let mut stem = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
     stem.truncate(LONGEST_STEM);
     let name = format!("{}-{}", stem.trim_end_matches('-'), digest(identity));
     name.trim_start_matches('-').to_ascii_lowercase()

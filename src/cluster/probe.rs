@@ -39,10 +39,7 @@ pub(super) async fn send(client: &Client, selector: &str) -> Result<Option<Probe
         "kind": ChurnReport::kind(&()),
         "metadata": {"name": "probe", "labels": {LABEL: selector}},
     });
-    let dry_run = PostParams {
-        dry_run: true,
-        field_manager: None,
-    };
+    let dry_run = PostParams { dry_run: true, field_manager: None };
     let exchange = async {
         let request = Request::new(ChurnReport::url_path(&(), None))
             .create(&dry_run, probe.to_string().into_bytes())
@@ -56,15 +53,11 @@ pub(super) async fn send(client: &Client, selector: &str) -> Result<Option<Probe
         if answer.is_some() || head.status.is_success() {
             return Ok(answer);
         }
-        let status = serde_json::from_slice(&body)
-            .unwrap_or_else(|_| Status::failure(&head.status.to_string(), ""));
-        Err(kube::Error::Api(
-            status.with_code(head.status.as_u16()).boxed(),
-        ))
+        let status =
+            serde_json::from_slice(&body).unwrap_or_else(|_| Status::failure(&head.status.to_string(), ""));
+        Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
     };
-    attempt("send the probe, a dry-run ChurnReport", exchange)
-        .await
-        .map_err(Error::or_no_crd)
+    attempt("send the probe, a dry-run ChurnReport", exchange).await.map_err(Error::or_no_crd)
 }
 
 fn parse(warning: &str, round_trip: Duration) -> Option<ProbeAnswer> {

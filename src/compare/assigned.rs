@@ -4,13 +4,8 @@ use super::meaning::{FOLLOWERS, LAST_APPLIED, SERVER_KEPT};
 use super::path::Step;
 use super::{Kind, Path, RECREATED_KEY};
 
-const LIFECYCLE: &[&str] = &[
-    "finalizers",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "name",
-    "namespace",
-];
+const LIFECYCLE: &[&str] =
+    &["finalizers", "deletionTimestamp", "deletionGracePeriodSeconds", "name", "namespace"];
 
 /// What the server fills in unless the creator chose a value, which then has a field manager.
 const UNLESS_CHOSEN: &[(Kind, &[&str])] = &[
@@ -25,12 +20,8 @@ const UNLESS_CHOSEN: &[(Kind, &[&str])] = &[
 ];
 
 /// Labels that the server puts on a Job, its selector and its template.
-const JOB_LABELS: &[&str] = &[
-    "controller-uid",
-    "job-name",
-    "batch.kubernetes.io/controller-uid",
-    "batch.kubernetes.io/job-name",
-];
+const JOB_LABELS: &[&str] =
+    &["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
 
 /// Whether [`is_assigned`] needs to know the owners of this kind's fields.
 pub fn depends_on_owners(kind: Kind) -> bool {
@@ -41,22 +32,13 @@ pub fn is_assigned(kind: Kind, path: &Path<'_>, owned: bool) -> bool {
     let key = path.last_key();
     match path.0.as_slice() {
         [_] => key == "status",
-        [_, _] if path.starts_with(&["metadata"]) => {
-            SERVER_KEPT.contains(&key) || LIFECYCLE.contains(&key)
-        }
+        [_, _] if path.starts_with(&["metadata"]) => SERVER_KEPT.contains(&key) || LIFECYCLE.contains(&key),
         [_, _, _] if path.annotation().is_some() => {
             key == RECREATED_KEY || key != LAST_APPLIED && FOLLOWERS.contains(&key)
         }
         // The service account's token volume, and its mounts, get a random suffix.
-        [.., Step::Named("name", name)] => {
-            kind == Kind::Pod && name.starts_with("kube-api-access-")
-        }
+        [.., Step::Named("name", name)] => kind == Kind::Pod && name.starts_with("kube-api-access-"),
         _ if kind == Kind::Job => JOB_LABELS.contains(&key),
-        _ => {
-            !owned
-                && UNLESS_CHOSEN
-                    .iter()
-                    .any(|&(listed, keys)| listed == kind && path.is(keys))
-        }
+        _ => !owned && UNLESS_CHOSEN.iter().any(|&(listed, keys)| listed == kind && path.is(keys)),
     }
 }

@@ -18,12 +18,7 @@ fn may_be_too_deep(bytes: &[u8]) -> bool {
     for block in blocks {
         // Setting bit 5 turns square brackets into curly ones.
         let count = |bracket| {
-            usize::from(
-                block
-                    .iter()
-                    .map(|byte| u8::from(byte | 0x20 == bracket))
-                    .fold(0, u8::wrapping_add),
-            )
+            usize::from(block.iter().map(|byte| u8::from(byte | 0x20 == bracket)).fold(0, u8::wrapping_add))
         };
         depth += count(b'{');
         if depth > MAX_DEPTH {

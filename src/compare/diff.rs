@@ -64,10 +64,7 @@ pub(super) struct Walk<'a, 'd> {
 pub(super) type Member<'a> = (Cow<'a, str>, Option<Json<'a>>, Option<Json<'a>>);
 
 /// The members whose text differs. One encoder wrote both sides, so they are mostly in step.
-pub(super) fn differing_members<'a>(
-    old: Option<&Json<'a>>,
-    new: Option<&Json<'a>>,
-) -> Vec<Member<'a>> {
+pub(super) fn differing_members<'a>(old: Option<&Json<'a>>, new: Option<&Json<'a>>) -> Vec<Member<'a>> {
     let mut olds = old.map(Json::members).into_iter().flatten();
     let mut news = new.map(Json::members).into_iter().flatten();
     let mut members: Vec<Member<'a>> = Vec::new();
@@ -136,12 +133,7 @@ impl<'a, 'd> Walk<'a, 'd> {
             self.overflowed = true;
             return;
         }
-        self.changes.push(Change {
-            path: self.path.clone(),
-            nature,
-            old: old.cloned(),
-            new: new.cloned(),
-        });
+        self.changes.push(Change { path: self.path.clone(), nature, old: old.cloned(), new: new.cloned() });
     }
 
     /// The change at the current path itself. Changes further down are recorded on the way.
@@ -158,9 +150,7 @@ impl<'a, 'd> Walk<'a, 'd> {
                 None
             }
             (Some(old), Some(new)) if old.is_list() && new.is_list() => self.lists(old, new),
-            _ if old.is_none_or(Json::is_blank) && new.is_none_or(Json::is_blank) => {
-                Some(Nature::Spelling)
-            }
+            _ if old.is_none_or(Json::is_blank) && new.is_none_or(Json::is_blank) => Some(Nature::Spelling),
             (Some(old), Some(new)) => self.scalars(old, new),
             (Some(map), None) | (None, Some(map)) if self.is_plain_map(map) => {
                 self.members(old, new);
@@ -172,10 +162,7 @@ impl<'a, 'd> Walk<'a, 'd> {
 
     fn is_plain_map(&self, map: &Json<'_>) -> bool {
         PLAIN_MAPS.contains(&self.path.last_key())
-            && map
-                .members()
-                .next()
-                .is_some_and(|(_, value)| value.is_string())
+            && map.members().next().is_some_and(|(_, value)| value.is_string())
     }
 
     fn members(&mut self, old: Option<&Json<'a>>, new: Option<&Json<'a>>) {
@@ -189,36 +176,19 @@ impl<'a, 'd> Walk<'a, 'd> {
         let same = |(old, new): &(&Json<'_>, &Json<'_>)| old.text() == new.text();
         let head = all_old.iter().zip(&all_new).take_while(same).count();
         let (old, new) = (&all_old[head..], &all_new[head..]);
-        let tail = old
-            .iter()
-            .rev()
-            .zip(new.iter().rev())
-            .take_while(same)
-            .count();
+        let tail = old.iter().rev().zip(new.iter().rev()).take_while(same).count();
         let (old, new) = (&old[..old.len() - tail], &new[..new.len() - tail]);
 
         let Some(pairs) = lists::pair(old, new, head, self.digester) else {
             return Some(Nature::Real);
         };
-        let in_order = pairs
-            .iter()
-            .filter_map(|pair| pair.new.and(pair.old))
-            .is_sorted();
+        let in_order = pairs.iter().filter_map(|pair| pair.new.and(pair.old)).is_sorted();
         for pair in pairs {
-            self.step(
-                pair.step,
-                pair.old.map(|place| &old[place]),
-                pair.new.map(|place| &new[place]),
-            );
+            self.step(pair.step, pair.old.map(|place| &old[place]), pair.new.map(|place| &new[place]));
         }
-        let unordered =
-            |items| self.embedded.is_none() && is_unordered(self.kind, &self.path, items);
+        let unordered = |items| self.embedded.is_none() && is_unordered(self.kind, &self.path, items);
         (!in_order).then(|| {
-            if unordered(&all_old) && unordered(&all_new) {
-                Nature::Order
-            } else {
-                Nature::Permuted
-            }
+            if unordered(&all_old) && unordered(&all_new) { Nature::Order } else { Nature::Permuted }
         })
     }
 
@@ -226,9 +196,7 @@ impl<'a, 'd> Walk<'a, 'd> {
         let equal = |read: &dyn Fn(&Json<'_>) -> Option<Quantity>| {
             read(old).is_some_and(|old| Some(old) == read(new))
         };
-        if equal(&|value| self.path.quantity(value))
-            || equal(&|number| Quantity::parse(number.text()))
-        {
+        if equal(&|value| self.path.quantity(value)) || equal(&|number| Quantity::parse(number.text())) {
             return Some(Nature::Spelling);
         }
         let (Some(old_text), Some(new_text)) = (old.raw_str(), new.raw_str()) else {
@@ -243,40 +211,28 @@ impl<'a, 'd> Walk<'a, 'd> {
         if records_time && is_time(old) && is_time(new) {
             return Some(Nature::Timestamp);
         }
-        self.documents(old, new, records_time)
-            .or(Some(if same_lines(old_text, new_text) {
-                Nature::Permuted
-            } else {
-                Nature::Real
-            }))
+        self.documents(old, new, records_time).or(Some(if same_lines(old_text, new_text) {
+            Nature::Permuted
+        } else {
+            Nature::Real
+        }))
     }
 
     /// Compares two strings as the JSON documents they hold. What is inside never becomes a path.
     fn documents(&self, old: &Json<'a>, new: &Json<'a>, records_time: bool) -> Option<Nature> {
-        let opens = |value: &Json<'_>| {
-            value
-                .raw_str()
-                .is_some_and(|text| text.starts_with(['{', '[']))
-        };
+        let opens = |value: &Json<'_>| value.raw_str().is_some_and(|text| text.starts_with(['{', '[']));
         if self.embedded.is_some() || !opens(old) || !opens(new) {
             return None;
         }
         let (old, new) = (old.as_str()?, new.as_str()?);
         let (old, new) = (Json::parse(&old)?, Json::parse(&new)?);
-        let mut inner = Walk {
-            embedded: Some(records_time),
-            ..Walk::new(self.kind, self.digester)
-        };
+        let mut inner = Walk { embedded: Some(records_time), ..Walk::new(self.kind, self.digester) };
         inner.step(Step::Index(0), Some(&old), Some(&new));
-        let all = |nature| {
-            !inner.overflowed && inner.changes.iter().all(|change| change.nature == nature)
-        };
+        let all = |nature| !inner.overflowed && inner.changes.iter().all(|change| change.nature == nature);
         if inner.changes.is_empty() {
             Some(Nature::Reformatted)
         } else {
-            [Nature::Timestamp, Nature::Permuted]
-                .into_iter()
-                .find(|&nature| all(nature))
+            [Nature::Timestamp, Nature::Permuted].into_iter().find(|&nature| all(nature))
         }
     }
 }
@@ -285,25 +241,12 @@ impl<'a, 'd> Walk<'a, 'd> {
 fn differ_at_an_escape(old: &str, new: &str) -> bool {
     const BLOCK: usize = 64;
     let (old, new) = (old.as_bytes(), new.as_bytes());
-    let blocks = old
-        .chunks_exact(BLOCK)
-        .zip(new.chunks_exact(BLOCK))
-        .take_while(|(old, new)| old == new)
-        .count()
-        * BLOCK;
-    let first = blocks
-        + old[blocks..]
-            .iter()
-            .zip(&new[blocks..])
-            .take_while(|(old, new)| old == new)
-            .count();
+    let blocks =
+        old.chunks_exact(BLOCK).zip(new.chunks_exact(BLOCK)).take_while(|(old, new)| old == new).count()
+            * BLOCK;
+    let first = blocks + old[blocks..].iter().zip(&new[blocks..]).take_while(|(old, new)| old == new).count();
     // The longest escape, `\uXXXX`, starts five bytes before its last.
-    [old, new].iter().any(|text| {
-        text[first.saturating_sub(5)..]
-            .iter()
-            .take(6)
-            .any(|&byte| byte == b'\\')
-    })
+    [old, new].iter().any(|text| text[first.saturating_sub(5)..].iter().take(6).any(|&byte| byte == b'\\'))
 }
 
 /// Whether two escaped texts hold the same lines.

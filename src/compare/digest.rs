@@ -23,10 +23,7 @@ pub struct Digester {
 impl Digester {
     pub fn new(key: [u8; 16]) -> Self {
         let keyed = SipHasher13::new_with_key(&key);
-        Self {
-            keyed,
-            fast: FixedState::with_seed(keyed.hash(b"fast")),
-        }
+        Self { keyed, fast: FixedState::with_seed(keyed.hash(b"fast")) }
     }
 
     /// For comparing inside this process. It is seeded but not cryptographic: never show it.
@@ -50,9 +47,7 @@ impl Digester {
         let inner = |value: &Json<'_>| self.meaning_within(value, order, levels - 1);
         if levels > 0 && value.is_object() {
             let members = value.members().filter(|(_, value)| !value.is_blank());
-            members
-                .map(|(key, value)| self.fast((key, inner(&value))))
-                .fold(1, u64::wrapping_add)
+            members.map(|(key, value)| self.fast((key, inner(&value)))).fold(1, u64::wrapping_add)
         } else if levels > 0 && value.is_list() {
             let place = |index| if order == Order::Kept { index } else { 0 };
             value

@@ -14,9 +14,7 @@ fn members<'a>(object: &Json<'a>, path: &mut Path<'a>, kind: Kind, digester: &Di
         path.0.push(Step::Key(key));
         let part = if is_assigned(kind, path, true) {
             0
-        } else if value.is_object()
-            && (path.is(&["metadata"]) || path.is(&["metadata", "annotations"]))
-        {
+        } else if value.is_object() && (path.is(&["metadata"]) || path.is(&["metadata", "annotations"])) {
             members(&value, path, kind, digester)
         } else {
             digester.fast((&*path, value.text()))

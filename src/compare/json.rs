@@ -32,11 +32,7 @@ impl<'a> Json<'a> {
     /// The members of an object, in the order written. Anything else has none.
     pub fn members(&self) -> impl Iterator<Item = (Cow<'a, str>, Self)> + use<'a> {
         let members = self.value.clone().into_object_iter().into_iter().flatten();
-        members.map_while(|member| {
-            member
-                .ok()
-                .and_then(|(key, value)| Some((key, Self::new(value)?)))
-        })
+        members.map_while(|member| member.ok().and_then(|(key, value)| Some((key, Self::new(value)?))))
     }
 
     /// The items of a list. Anything else has none.
@@ -46,14 +42,11 @@ impl<'a> Json<'a> {
     }
 
     pub fn get(&self, key: &str) -> Option<Self> {
-        self.members()
-            .find(|(name, _)| name == key)
-            .map(|(_, value)| value)
+        self.members().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
     pub fn at(&self, keys: &[&str]) -> Option<Self> {
-        keys.iter()
-            .try_fold(self.clone(), |value, key| value.get(key))
+        keys.iter().try_fold(self.clone(), |value, key| value.get(key))
     }
 
     pub fn as_str(&self) -> Option<Cow<'a, str>> {
@@ -83,11 +76,7 @@ impl<'a> Json<'a> {
 
     /// Null and the empty list, which say the same as leaving the field out. `{}` does not.
     pub fn is_blank(&self) -> bool {
-        self.is_null()
-            || self
-                .text
-                .strip_prefix('[')
-                .is_some_and(|rest| rest.trim_start() == "]")
+        self.is_null() || self.text.strip_prefix('[').is_some_and(|rest| rest.trim_start() == "]")
     }
 
     /// A string as written, escapes and all. Names, uids and keys of the API have no escapes.
@@ -97,9 +86,7 @@ impl<'a> Json<'a> {
 
     /// The member `key` if it is a string, else the empty string.
     pub fn word(&self, key: &str) -> &'a str {
-        self.get(key)
-            .and_then(|value| value.raw_str())
-            .unwrap_or_default()
+        self.get(key).and_then(|value| value.raw_str()).unwrap_or_default()
     }
 }
 
@@ -117,13 +104,9 @@ mod tests {
     #[test]
     fn takes_spaced_and_escaped_text_apart() {
         let json =
-            Json::parse(" { \"a\\u0062\" : [ 1 , \"x\\ny\" , null ] , \"c\" : { \"d\" : 2.5 } } ")
-                .unwrap();
+            Json::parse(" { \"a\\u0062\" : [ 1 , \"x\\ny\" , null ] , \"c\" : { \"d\" : 2.5 } } ").unwrap();
         let items: Vec<_> = json.get("ab").unwrap().items().collect();
-        assert_eq!(
-            items.iter().map(Json::text).collect::<Vec<_>>(),
-            ["1", "\"x\\ny\"", "null"]
-        );
+        assert_eq!(items.iter().map(Json::text).collect::<Vec<_>>(), ["1", "\"x\\ny\"", "null"]);
         assert_eq!(items[1].as_str().unwrap(), "x\ny");
         assert_eq!(json.at(&["c", "d"]).unwrap().text(), "2.5");
         assert!(Json::parse("{\"a\":").is_none());

@@ -39,11 +39,7 @@ const KINDS: &[(&str, &str, Kind)] = &[
     ("networking.k8s.io", "*", Kind::BuiltIn),
     ("discovery.k8s.io", "endpointslices", Kind::Endpoints),
     ("rbac.authorization.k8s.io", "*", Kind::Rbac),
-    (
-        "quota.openshift.io",
-        "clusterresourcequotas",
-        Kind::ResourceQuota,
-    ),
+    ("quota.openshift.io", "clusterresourcequotas", Kind::ResourceQuota),
 ];
 
 impl Kind {

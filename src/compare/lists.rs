@@ -10,25 +10,18 @@ use super::{Digester, Json};
 const NAMING_FIELDS: &[&str] = &["name", "type", "mountPath", "containerPort", "port"];
 
 fn name<'a>(item: &Json<'a>, field: &'static str) -> Option<Step<'a>> {
-    let value = item
-        .get(field)
-        .filter(|value| !value.is_object() && !value.is_list())?;
+    let value = item.get(field).filter(|value| !value.is_object() && !value.is_list())?;
     Some(Step::Named(field, value.raw_str().unwrap_or(value.text())))
 }
 
 fn names_by<'a>(items: &[Json<'a>], field: &'static str) -> Option<Vec<Step<'a>>> {
     let mut seen = HashSet::default();
-    items
-        .iter()
-        .map(|item| name(item, field).filter(|step| seen.insert(step.clone())))
-        .collect()
+    items.iter().map(|item| name(item, field).filter(|step| seen.insert(step.clone()))).collect()
 }
 
 /// A step for each item, if some field tells them all apart.
 pub fn names<'a>(items: &[Json<'a>]) -> Option<Vec<Step<'a>>> {
-    NAMING_FIELDS
-        .iter()
-        .find_map(|field| names_by(items, field))
+    NAMING_FIELDS.iter().find_map(|field| names_by(items, field))
 }
 
 /// One item, by its places in the old and the new list.
@@ -47,9 +40,7 @@ pub fn pair<'a>(
     offset: usize,
     digester: &Digester,
 ) -> Option<Vec<Pair<'a>>> {
-    let named = NAMING_FIELDS
-        .iter()
-        .find_map(|field| Some((names_by(old, field)?, names_by(new, field)?)));
+    let named = NAMING_FIELDS.iter().find_map(|field| Some((names_by(old, field)?, names_by(new, field)?)));
     match named {
         Some((old, new)) => Some(by_name(old, new)),
         None if old.len() == new.len() => by_content(old, new, offset, digester),
@@ -62,19 +53,11 @@ fn by_name<'a>(old: Vec<Step<'a>>, new: Vec<Step<'a>>) -> Vec<Pair<'a>> {
     let mut pairs: Vec<_> = new
         .into_iter()
         .zip(0..)
-        .map(|(step, new)| Pair {
-            old: places.remove(&step),
-            new: Some(new),
-            step,
-        })
+        .map(|(step, new)| Pair { old: places.remove(&step), new: Some(new), step })
         .collect();
-    pairs.extend(old.into_iter().filter_map(|step| {
-        Some(Pair {
-            old: Some(places.remove(&step)?),
-            new: None,
-            step,
-        })
-    }));
+    pairs.extend(
+        old.into_iter().filter_map(|step| Some(Pair { old: Some(places.remove(&step)?), new: None, step })),
+    );
     pairs
 }
 
@@ -90,15 +73,10 @@ fn by_content<'a>(
     if old.len() > 1 {
         let mut places: HashMap<u64, Vec<usize>> = HashMap::default();
         for (place, item) in old.iter().enumerate().rev() {
-            places
-                .entry(digester.meaning(item, Order::Ignored))
-                .or_default()
-                .push(place);
+            places.entry(digester.meaning(item, Order::Ignored)).or_default().push(place);
         }
         for (item, matched) in new.iter().zip(&mut matched) {
-            *matched = places
-                .get_mut(&digester.meaning(item, Order::Ignored))
-                .and_then(Vec::pop);
+            *matched = places.get_mut(&digester.meaning(item, Order::Ignored)).and_then(Vec::pop);
             if let Some(place) = *matched {
                 taken[place] = true;
             }
@@ -107,15 +85,9 @@ fn by_content<'a>(
     let mut rest = (0..old.len()).filter(|&place| !taken[place]);
     let pairs = matched.into_iter().enumerate().map(|(place, matched)| {
         // A changed word in a list of words is a change to the list: its index would not last.
-        let old = matched.or_else(|| {
-            rest.next()
-                .filter(|_| new[place].is_object() || new[place].is_list())
-        })?;
-        Some(Pair {
-            step: Step::Index(offset + place),
-            old: Some(old),
-            new: Some(place),
-        })
+        let old =
+            matched.or_else(|| rest.next().filter(|_| new[place].is_object() || new[place].is_list()))?;
+        Some(Pair { step: Step::Index(offset + place), old: Some(old), new: Some(place) })
     });
     pairs.collect()
 }

@@ -43,12 +43,7 @@ impl<'a> Entry<'a> {
 }
 
 fn entries<'a>(meta: &Meta<'a>) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-    meta.managed_fields
-        .as_ref()
-        .map(Json::items)
-        .into_iter()
-        .flatten()
-        .map(|entry| Entry::read(&entry))
+    meta.managed_fields.as_ref().map(Json::items).into_iter().flatten().map(|entry| Entry::read(&entry))
 }
 
 /// The names of an object's field managers.
@@ -66,14 +61,11 @@ pub fn writing_manager<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<&'a str> {
     if old.managed_fields.as_ref().map(Json::text) == new.managed_fields.as_ref().map(Json::text) {
         return None;
     }
-    let before: HashMap<_, _> = entries(old)
-        .map(|entry| (entry.who(), (entry.time, entry.fields_text().len())))
-        .collect();
+    let before: HashMap<_, _> =
+        entries(old).map(|entry| (entry.who(), (entry.time, entry.fields_text().len()))).collect();
     entries(new)
         .filter(|entry| {
-            before
-                .get(&entry.who())
-                .is_none_or(|&before| (entry.time, entry.fields_text().len()) > before)
+            before.get(&entry.who()).is_none_or(|&before| (entry.time, entry.fields_text().len()) > before)
         })
         .max_by_key(|entry| entry.time)
         .map(|entry| entry.manager)
@@ -99,21 +91,14 @@ pub(super) fn ownership<'p>(
         return Ownership::Same;
     }
     let blanks = blanks.map(|path| path.keys().fold(0, |keys, key| digester.fast((keys, key))));
-    let claims = Claims {
-        digester,
-        blanks: blanks.collect(),
-    };
+    let claims = Claims { digester, blanks: blanks.collect() };
     let sum = |meta, part: &dyn Fn(&Entry<'_>) -> u64| {
-        entries(meta)
-            .map(|entry| part(&entry))
-            .fold(0, u64::wrapping_add)
+        entries(meta).map(|entry| part(&entry)).fold(0, u64::wrapping_add)
     };
     let same = |part: &dyn Fn(&Entry<'_>) -> u64| sum(old, part) == sum(new, part);
     let as_written = |entry: &Entry<'_>| digester.fast((entry.who(), entry.fields_text()));
     let as_meant = |entry: &Entry<'_>| {
-        entry.fields.as_ref().map_or(0, |fields| {
-            claims.sum(fields, digester.fast(entry.who()), 0, MAX_DEPTH)
-        })
+        entry.fields.as_ref().map_or(0, |fields| claims.sum(fields, digester.fast(entry.who()), 0, MAX_DEPTH))
     };
     if !same(&as_written) && !same(&as_meant) {
         Ownership::Changed
@@ -134,25 +119,17 @@ struct Claims<'d> {
 impl Claims<'_> {
     /// `place` digests the whole path so far, and `keys` only its object keys.
     fn sum(&self, fields: &Json<'_>, place: u64, keys: u64, levels: usize) -> u64 {
-        let follows = |key: &str| {
-            key == "."
-                || key
-                    .strip_prefix("f:")
-                    .is_some_and(|key| FOLLOWERS.contains(&key))
-        };
+        let follows =
+            |key: &str| key == "." || key.strip_prefix("f:").is_some_and(|key| FOLLOWERS.contains(&key));
         let claims = fields.members().map(|(step, inner)| {
-            let keys = step
-                .strip_prefix("f:")
-                .map_or(keys, |key| self.digester.fast((keys, key)));
+            let keys = step.strip_prefix("f:").map_or(keys, |key| self.digester.fast((keys, key)));
             let below = self.digester.fast((place, &step));
             match step.as_ref() {
                 // A claim on the map itself, which is written `{}` when it is the only one.
                 "." => place,
                 "f:annotations" => {
                     let annotations = inner.members().filter(|(key, _)| !follows(key));
-                    annotations
-                        .map(|(key, _)| self.digester.fast((below, key)))
-                        .fold(0, u64::wrapping_add)
+                    annotations.map(|(key, _)| self.digester.fast((below, key))).fold(0, u64::wrapping_add)
                 }
                 _ if self.blanks.contains(&keys) => 0,
                 _ if levels == 0 => self.digester.fast((below, inner.text())),
@@ -188,40 +165,27 @@ impl<'a> Owners<'a> {
             let next = 1 << bits.len().min(63);
             Some((*bits.entry(entry.manager).or_insert(next), entry.fields?))
         });
-        Self {
-            whole: 0,
-            parts: parts.collect(),
-        }
+        Self { whole: 0, parts: parts.collect() }
     }
 
     /// A bit for each manager with a claim here.
     pub fn bits(&self) -> u64 {
-        self.parts
-            .iter()
-            .fold(self.whole, |bits, (bit, _)| bits | bit)
+        self.parts.iter().fold(self.whole, |bits, (bit, _)| bits | bit)
     }
 
     pub fn children(&self) -> Children<'a> {
-        let mut children = Children {
-            inherited: self.whole,
-            by_key: HashMap::default(),
-            item_fields: Vec::new(),
-        };
+        let mut children =
+            Children { inherited: self.whole, by_key: HashMap::default(), item_fields: Vec::new() };
         for (bit, fields) in &self.parts {
             let mut members = fields.members().peekable();
             if members.peek().is_none() {
                 children.inherited |= bit;
             }
             for (key, inner) in members {
-                if let Some(item) = key
-                    .strip_prefix("k:")
-                    .filter(|_| children.item_fields.is_empty())
-                    .and_then(Json::parse)
+                if let Some(item) =
+                    key.strip_prefix("k:").filter(|_| children.item_fields.is_empty()).and_then(Json::parse)
                 {
-                    children.item_fields = item
-                        .members()
-                        .map(|(field, _)| field.into_owned())
-                        .collect();
+                    children.item_fields = item.members().map(|(field, _)| field.into_owned()).collect();
                 }
                 children.by_key.entry(key).or_default().push((*bit, inner));
             }
@@ -245,18 +209,8 @@ impl<'a> Children<'a> {
     }
 
     fn take(&mut self, key: impl FnOnce() -> String) -> Owners<'a> {
-        let parts = if self.by_key.is_empty() {
-            None
-        } else {
-            self.by_key.remove(key().as_str())
-        };
+        let parts = if self.by_key.is_empty() { None } else { self.by_key.remove(key().as_str()) };
         // An empty field set is an atomic value, or only the map itself: a closer claim settles which.
-        parts.map_or(
-            Owners {
-                whole: self.inherited,
-                parts: Vec::new(),
-            },
-            |parts| Owners { whole: 0, parts },
-        )
+        parts.map_or(Owners { whole: self.inherited, parts: Vec::new() }, |parts| Owners { whole: 0, parts })
     }
 }

@@ -7,26 +7,17 @@ use super::{Change, Json, Path, quantity::Quantity};
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Annotations that record other changes and are no news themselves.
-pub const FOLLOWERS: &[&str] = &[
-    "deployment.kubernetes.io/revision",
-    "deprecated.daemonset.template.generation",
-    LAST_APPLIED,
-];
+pub const FOLLOWERS: &[&str] =
+    &["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation", LAST_APPLIED];
 
 /// Metadata that the server fills in, whatever the request says.
-pub const SERVER_KEPT: &[&str] = &[
-    "uid",
-    "resourceVersion",
-    "creationTimestamp",
-    "selfLink",
-    "generation",
-    "managedFields",
-];
+pub const SERVER_KEPT: &[&str] =
+    &["uid", "resourceVersion", "creationTimestamp", "selfLink", "generation", "managedFields"];
 
 /// An annotation with one of these in its name asks for something to happen at a time.
 const TRIGGERS: &[&str] = &[
-    "restart", "request", "trigger", "force", "refresh", "rotate", "redeploy", "reload", "expir",
-    "deadline", "until", "schedule",
+    "restart", "request", "trigger", "force", "refresh", "rotate", "redeploy", "reload", "expir", "deadline",
+    "until", "schedule",
 ];
 
 const AMOUNTS: &[&str] = &["cpu", "memory", "storage", "ephemeral-storage"];
@@ -47,8 +38,7 @@ impl Path<'_> {
     }
 
     pub fn is_follower(&self) -> bool {
-        self.annotation()
-            .is_some_and(|key| FOLLOWERS.contains(&key))
+        self.annotation().is_some_and(|key| FOLLOWERS.contains(&key))
     }
 
     /// Replica counts and their echoes, such as a ReplicaSet's `desired-replicas` annotation.
@@ -67,31 +57,21 @@ impl Change<'_> {
     /// Whether this is an annotation that one writer sets to ask for something, and another may remove
     /// when done. `refresh` is one, and `force-sync` with a time, but `force-ssl-redirect` is a setting.
     pub fn is_trigger(&self) -> bool {
-        self.path
-            .annotation()
-            .filter(|key| names_a_trigger(key))
-            .is_some_and(|key| {
-                key.rsplit('-').next().is_some_and(names_a_trigger)
-                    || self.old.iter().chain(&self.new).any(is_time)
-            })
+        self.path.annotation().filter(|key| names_a_trigger(key)).is_some_and(|key| {
+            key.rsplit('-').next().is_some_and(names_a_trigger)
+                || self.old.iter().chain(&self.new).any(is_time)
+        })
     }
 }
 
 /// RFC 3339, or what Go prints for a time: `2025-01-02 15:04:05.9 +0000 UTC m=+0.1`.
 pub fn is_time(value: &Json<'_>) -> bool {
-    let Some(text) = value
-        .raw_str()
-        .filter(|text| (20..80).contains(&text.len()))
-    else {
+    let Some(text) = value.raw_str().filter(|text| (20..80).contains(&text.len())) else {
         return false;
     };
     match text.split(' ').collect::<Vec<_>>()[..] {
-        [date, time, offset, _zone, ref rest @ ..]
-            if rest.iter().all(|part| part.starts_with("m=")) =>
-        {
-            format!("{date}T{time}{offset}")
-                .parse::<Timestamp>()
-                .is_ok()
+        [date, time, offset, _zone, ref rest @ ..] if rest.iter().all(|part| part.starts_with("m=")) => {
+            format!("{date}T{time}{offset}").parse::<Timestamp>().is_ok()
         }
         _ => text.parse::<Timestamp>().is_ok(),
     }

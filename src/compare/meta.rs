@@ -52,25 +52,13 @@ impl<'a> Meta<'a> {
     /// Whether the server chose the name. A StatefulSet's pods have a prefix too, but an ordinal after it.
     pub fn has_generated_name(&self) -> bool {
         let ordinal = |rest: &str| rest.len() < 5 && rest.parse::<u16>().is_ok();
-        !self.generate_name.is_empty()
-            && !self
-                .name
-                .strip_prefix(self.generate_name)
-                .is_some_and(ordinal)
+        !self.generate_name.is_empty() && !self.name.strip_prefix(self.generate_name).is_some_and(ordinal)
     }
 
     /// The controlling owner, or else the first.
     pub fn owner(&self) -> Option<Owner<'a>> {
-        let controls = |owner: &Json<'_>| {
-            owner
-                .get("controller")
-                .is_some_and(|flag| flag.text() == "true")
-        };
-        let owner = self
-            .owner_references
-            .as_ref()?
-            .items()
-            .min_by_key(|owner| !controls(owner))?;
+        let controls = |owner: &Json<'_>| owner.get("controller").is_some_and(|flag| flag.text() == "true");
+        let owner = self.owner_references.as_ref()?.items().min_by_key(|owner| !controls(owner))?;
         Some(Owner {
             api_version: owner.word("apiVersion"),
             kind: owner.word("kind"),

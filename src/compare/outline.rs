@@ -50,99 +50,59 @@ impl Outline {
             leaves.push(leaf);
         });
         leaves.sort_unstable_by_key(|leaf| leaf.digest);
-        Self {
-            leaves: leaves.into(),
-        }
+        Self { leaves: leaves.into() }
     }
 
     pub fn bytes(&self) -> usize {
         size_of_val(&*self.leaves)
     }
 
-    pub fn compare(
-        &self,
-        new: &Json<'_>,
-        meta: &Meta<'_>,
-        kind: Kind,
-        digester: &Digester,
-    ) -> Successor {
+    pub fn compare(&self, new: &Json<'_>, meta: &Meta<'_>, kind: Kind, digester: &Digester) -> Successor {
         let mut shared = vec![false; self.leaves.len()];
         let (mut digest, mut creators, mut differing) = (0_u64, 0, Vec::new());
-        visit(
-            new,
-            &needed_owners(meta, kind),
-            kind,
-            digester,
-            |path, leaf| {
-                if leaf.role == Role::Container {
-                    return;
-                }
-                digest = digest.wrapping_add(leaf.digest);
-                match self
-                    .leaves
-                    .binary_search_by_key(&leaf.digest, |leaf| leaf.digest)
-                {
-                    Ok(place) => {
-                        shared[place] = true;
-                        if self.leaves[place].role == Role::Field {
-                            creators |= self.leaves[place].owners;
-                        }
+        visit(new, &needed_owners(meta, kind), kind, digester, |path, leaf| {
+            if leaf.role == Role::Container {
+                return;
+            }
+            digest = digest.wrapping_add(leaf.digest);
+            match self.leaves.binary_search_by_key(&leaf.digest, |leaf| leaf.digest) {
+                Ok(place) => {
+                    shared[place] = true;
+                    if self.leaves[place].role == Role::Field {
+                        creators |= self.leaves[place].owners;
                     }
-                    Err(_) if differing.len() < MOST_NAMED => differing.push(path.to_string()),
-                    Err(_) => {}
                 }
-            },
-        );
+                Err(_) if differing.len() < MOST_NAMED => differing.push(path.to_string()),
+                Err(_) => {}
+            }
+        });
         differing.dedup();
-        let mut lacking = self
-            .leaves
-            .iter()
-            .zip(shared)
-            .filter(|(leaf, shared)| !shared && leaf.role == Role::Field);
-        let lacks_only_additions =
-            lacking.all(|(leaf, _)| leaf.owners != 0 && leaf.owners & creators == 0);
-        Successor {
-            digest,
-            differing,
-            lacks_only_additions,
-        }
+        let mut lacking =
+            self.leaves.iter().zip(shared).filter(|(leaf, shared)| !shared && leaf.role == Role::Field);
+        let lacks_only_additions = lacking.all(|(leaf, _)| leaf.owners != 0 && leaf.owners & creators == 0);
+        Successor { digest, differing, lacks_only_additions }
     }
 }
 
 /// A digest that is equal for children that differ only in name and annotations. `None` for an
 /// object that is all metadata, such as a service account: its name is its content.
-pub fn likeness(
-    object: &Json<'_>,
-    meta: &Meta<'_>,
-    kind: Kind,
-    digester: &Digester,
-) -> Option<u64> {
+pub fn likeness(object: &Json<'_>, meta: &Meta<'_>, kind: Kind, digester: &Digester) -> Option<u64> {
     let (mut digest, mut has_body) = (0_u64, false);
-    visit(
-        object,
-        &needed_owners(meta, kind),
-        kind,
-        digester,
-        |path, leaf| {
-            let in_metadata = path.starts_with(&["metadata"]);
-            let incidental = leaf.role == Role::Container
-                || path.last_key().ends_with("template-hash")
-                || in_metadata && !path.starts_with(&["metadata", "labels"]);
-            if !incidental {
-                digest = digest.wrapping_add(leaf.digest);
-                has_body |= !in_metadata && !path.is(&["kind"]) && !path.is(&["apiVersion"]);
-            }
-        },
-    );
+    visit(object, &needed_owners(meta, kind), kind, digester, |path, leaf| {
+        let in_metadata = path.starts_with(&["metadata"]);
+        let incidental = leaf.role == Role::Container
+            || path.last_key().ends_with("template-hash")
+            || in_metadata && !path.starts_with(&["metadata", "labels"]);
+        if !incidental {
+            digest = digest.wrapping_add(leaf.digest);
+            has_body |= !in_metadata && !path.is(&["kind"]) && !path.is(&["apiVersion"]);
+        }
+    });
     has_body.then_some(digest)
 }
 
 fn needed_owners<'a>(meta: &Meta<'a>, kind: Kind) -> Owners<'a> {
-    if depends_on_owners(kind) {
-        Owners::of(meta)
-    } else {
-        Owners::default()
-    }
+    if depends_on_owners(kind) { Owners::of(meta) } else { Owners::default() }
 }
 
 fn visit<'a>(
@@ -152,13 +112,7 @@ fn visit<'a>(
     digester: &Digester,
     emit: impl FnMut(&Path<'a>, Leaf),
 ) {
-    Visit {
-        kind,
-        digester,
-        path: Path::default(),
-        emit,
-    }
-    .members(object, 0, owners);
+    Visit { kind, digester, path: Path::default(), emit }.members(object, 0, owners);
 }
 
 struct Visit<'a, 'd, F> {
@@ -185,17 +139,12 @@ impl<'a, F: FnMut(&Path<'a>, Leaf)> Visit<'a, '_, F> {
         let descend = self.path.0.len() < MAX_DEPTH;
         if descend && value.is_object() {
             let has_members = self.members(value, place, owners);
-            let is_container =
-                matches!(self.path.last_key(), "metadata" | "labels" | "annotations");
+            let is_container = matches!(self.path.last_key(), "metadata" | "labels" | "annotations");
             self.leaf(
                 place,
                 0,
                 owners,
-                if has_members || is_container {
-                    Role::Container
-                } else {
-                    Role::Field
-                },
+                if has_members || is_container { Role::Container } else { Role::Field },
             );
         } else if descend && value.is_list() {
             self.list(value, place, owners);
@@ -223,10 +172,8 @@ impl<'a, F: FnMut(&Path<'a>, Leaf)> Visit<'a, '_, F> {
             Some(names) => names,
             None if unordered || !items.iter().all(Json::is_object) => {
                 let parts = items.iter().enumerate().map(|(index, item)| {
-                    self.digester.fast((
-                        if unordered { 0 } else { index },
-                        self.digester.meaning(item, Order::Kept),
-                    ))
+                    self.digester
+                        .fast((if unordered { 0 } else { index }, self.digester.meaning(item, Order::Kept)))
                 });
                 return self.leaf(place, parts.fold(1, u64::wrapping_add), owners, Role::Field);
             }
@@ -237,12 +184,7 @@ impl<'a, F: FnMut(&Path<'a>, Leaf)> Visit<'a, '_, F> {
             let (name, owners) = (self.digester.fast(&step), children.item(item));
             // Order is kept as "this follows that", which still holds when others append items.
             if self.step(step, item, place, &owners) && !unordered {
-                self.leaf(
-                    place,
-                    self.digester.fast((previous, name)),
-                    &owners,
-                    Role::Position,
-                );
+                self.leaf(place, self.digester.fast((previous, name)), &owners, Role::Position);
                 previous = name;
             }
         }
@@ -251,11 +193,7 @@ impl<'a, F: FnMut(&Path<'a>, Leaf)> Visit<'a, '_, F> {
     fn leaf(&mut self, place: u64, value: u64, owners: &Owners<'a>, role: Role) {
         (self.emit)(
             &self.path,
-            Leaf {
-                digest: self.digester.fast((place, value)),
-                owners: owners.bits(),
-                role,
-            },
+            Leaf { digest: self.digester.fast((place, value)), owners: owners.bits(), role },
         );
     }
 }

@@ -33,10 +33,7 @@ impl Path<'_> {
     }
 
     pub fn ends_with(&self, keys: &[&str]) -> bool {
-        self.keys()
-            .rev()
-            .take(keys.len())
-            .eq(keys.iter().rev().copied())
+        self.keys().rev().take(keys.len()).eq(keys.iter().rev().copied())
     }
 
     pub fn is(&self, keys: &[&str]) -> bool {
@@ -49,8 +46,7 @@ impl Path<'_> {
 
     /// The key, if this is one of the object's own annotations.
     pub fn annotation(&self) -> Option<&str> {
-        (self.0.len() == 3 && self.starts_with(&["metadata", "annotations"]))
-            .then(|| self.last_key())
+        (self.0.len() == 3 && self.starts_with(&["metadata", "annotations"])).then(|| self.last_key())
     }
 }
 
@@ -60,10 +56,7 @@ const LONGEST_PATH: usize = 400;
 impl fmt::Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plain = |key: &str| {
-            !key.is_empty()
-                && key
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
+            !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
         };
         let mut room = LONGEST_PATH;
         for (position, step) in self.0.iter().enumerate() {

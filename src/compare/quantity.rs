@@ -92,17 +92,7 @@ mod tests {
         ] {
             assert_ne!(parse(a), parse(b), "{a} {b}");
         }
-        for text in [
-            "",
-            ".",
-            "Gi",
-            "1gi",
-            "1.2.3",
-            ".-5",
-            "1e",
-            "1 Gi",
-            "1e99999999999",
-        ] {
+        for text in ["", ".", "Gi", "1gi", "1.2.3", ".-5", "1e", "1 Gi", "1e99999999999"] {
             assert_eq!(Quantity::parse(text), None, "{text}");
         }
     }

@@ -2,11 +2,8 @@
 
 use super::{Digester, Json, Kind, Path, meaning::is_time};
 
-const IMAGES: &[&[&str]] = &[
-    &["containers", "image"],
-    &["initContainers", "image"],
-    &["ephemeralContainers", "image"],
-];
+const IMAGES: &[&[&str]] =
+    &[&["containers", "image"], &["initContainers", "image"], &["ephemeralContainers", "image"]];
 const LONGEST_SHOWN: usize = 300;
 
 /// The value itself where it cannot be secret, else a short digest.
@@ -36,9 +33,6 @@ pub fn shown(
     if harmless && kind != Kind::Secret && value.text().len() <= LONGEST_SHOWN {
         value.raw_str().unwrap_or(value.text()).to_owned()
     } else {
-        format!(
-            "digest:{:08x}",
-            digester.keyed((identity, digester.fast(value.text()))) >> 32
-        )
+        format!("digest:{:08x}", digester.keyed((identity, digester.fast(value.text()))) >> 32)
     }
 }

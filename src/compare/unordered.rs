@@ -44,9 +44,7 @@ pub fn is_unordered(kind: Kind, path: &Path<'_>, items: &[Json<'_>]) -> bool {
         return distinct(items, "type");
     }
     kind == Kind::Rbac && RBAC.iter().any(|keys| path.is(keys))
-        || ANY_KIND
-            .iter()
-            .any(|(keys, proviso)| path.ends_with(keys) && proviso(items))
+        || ANY_KIND.iter().any(|(keys, proviso)| path.ends_with(keys) && proviso(items))
 }
 
 fn distinct(items: &[Json<'_>], field: &str) -> bool {
@@ -56,10 +54,7 @@ fn distinct(items: &[Json<'_>], field: &str) -> bool {
 
 /// `$(NAME)` sees only earlier variables, and of two with one name the later wins.
 fn variables_are_independent(variables: &[Json<'_>]) -> bool {
-    distinct(variables, "name")
-        && !variables
-            .iter()
-            .any(|variable| variable.text().contains("$("))
+    distinct(variables, "name") && !variables.iter().any(|variable| variable.text().contains("$("))
 }
 
 /// Of two tolerations that match a taint, the first decides how long the pod stays.
@@ -68,9 +63,7 @@ fn no_taint_matches_two(tolerations: &[Json<'_>]) -> bool {
     tolerations.iter().all(|toleration| {
         let (key, effect) = (toleration.word("key"), toleration.word("effect"));
         let others = effects.entry(key).or_default();
-        let overlaps = others
-            .iter()
-            .any(|other| other.is_empty() || effect.is_empty() || *other == effect);
+        let overlaps = others.iter().any(|other| other.is_empty() || effect.is_empty() || *other == effect);
         others.push(effect);
         // An empty key matches every taint, and there are only three effects.
         !key.is_empty() && !overlaps && others.len() <= 3
@@ -79,12 +72,8 @@ fn no_taint_matches_two(tolerations: &[Json<'_>]) -> bool {
 
 /// Some runtimes mount in the order given, so an outer mount can hide an inner one.
 fn no_mount_inside_another(mounts: &[Json<'_>]) -> bool {
-    let mut folders: Vec<_> = mounts
-        .iter()
-        .map(|mount| format!("{}/", mount.word("mountPath").trim_end_matches('/')))
-        .collect();
+    let mut folders: Vec<_> =
+        mounts.iter().map(|mount| format!("{}/", mount.word("mountPath").trim_end_matches('/'))).collect();
     folders.sort_unstable();
-    folders
-        .array_windows()
-        .all(|[outer, inner]| !inner.starts_with(outer))
+    folders.array_windows().all(|[outer, inner]| !inner.starts_with(outer))
 }

@@ -32,17 +32,11 @@ impl<'a> Difference<'a> {
         digester: &Digester,
     ) -> Self {
         if old.text() == new.text() {
-            return Self {
-                changes: Vec::new(),
-                overflowed: false,
-                ownership: Ownership::Same,
-            };
+            return Self { changes: Vec::new(), overflowed: false, ownership: Ownership::Same };
         }
         let discarded = |section: &str| match (stage, subresource, section) {
             (_, "scale", "status") | (Stage::Mutating, "status", "spec") => true,
-            (Stage::Mutating, "", "status") => {
-                kind != Kind::Custom || has_status_subresource(old_meta)
-            }
+            (Stage::Mutating, "", "status") => kind != Kind::Custom || has_status_subresource(old_meta),
             _ => false,
         };
         let mut walk = Walk::new(kind, digester);
@@ -60,10 +54,7 @@ impl<'a> Difference<'a> {
             }
         }
         let mut changes = walk.changes;
-        if changes
-            .iter()
-            .all(|change| change.nature == Nature::Follows)
-        {
+        if changes.iter().all(|change| change.nature == Nature::Follows) {
             // With nothing to follow, they are the news.
             for change in &mut changes {
                 change.nature = Nature::Real;
@@ -83,11 +74,7 @@ impl<'a> Difference<'a> {
                 digester,
             )
         };
-        Self {
-            changes,
-            overflowed: walk.overflowed,
-            ownership,
-        }
+        Self { changes, overflowed: walk.overflowed, ownership }
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -105,14 +92,12 @@ impl<'a> Difference<'a> {
 
     /// The cosmetic changes, each with its cause.
     pub fn cosmetic(&self) -> impl Iterator<Item = (Cause, &Change<'a>)> {
-        self.changes
-            .iter()
-            .filter_map(|change| match change.nature {
-                Nature::Order | Nature::Reformatted => Some((Cause::Order, change)),
-                Nature::Spelling => Some((Cause::Spelling, change)),
-                Nature::Timestamp => Some((Cause::Timestamp, change)),
-                Nature::Real | Nature::Permuted | Nature::Follows => None,
-            })
+        self.changes.iter().filter_map(|change| match change.nature {
+            Nature::Order | Nature::Reformatted => Some((Cause::Order, change)),
+            Nature::Spelling => Some((Cause::Spelling, change)),
+            Nature::Timestamp => Some((Cause::Timestamp, change)),
+            Nature::Real | Nature::Permuted | Nature::Follows => None,
+        })
     }
 
     /// The most harmful cause of a cosmetic UPDATE.
@@ -148,11 +133,7 @@ impl<'a> Difference<'a> {
     pub fn undo(&self, old: &Json<'a>) -> String {
         let mut sections: Vec<Vec<&str>> = vec![vec!["metadata", "managedFields"]];
         for change in &self.changes {
-            let depth = if change.path.starts_with(&["metadata"]) {
-                2
-            } else {
-                1
-            };
+            let depth = if change.path.starts_with(&["metadata"]) { 2 } else { 1 };
             sections.push(change.path.keys().take(depth).collect());
         }
         sections.sort_unstable();

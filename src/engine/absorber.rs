@@ -19,13 +19,8 @@ struct Guarded {
     stored: Duration,
 }
 
-fn paths<'d>(
-    scene: &'d Scene<'_>,
-    difference: &'d Difference<'_>,
-) -> impl Iterator<Item = (Cause, u64)> {
-    difference
-        .cosmetic()
-        .map(|(cause, change)| (cause, scene.digester.fast(&change.path)))
+fn paths<'d>(scene: &'d Scene<'_>, difference: &'d Difference<'_>) -> impl Iterator<Item = (Cause, u64)> {
+    difference.cosmetic().map(|(cause, change)| (cause, scene.digester.fast(&change.path)))
 }
 
 impl Absorber {
@@ -36,28 +31,21 @@ impl Absorber {
             let guarded = self.paths.entry(path);
             guarded.stored = scene.now.steady;
             if cause == Cause::Timestamp {
+                guarded.breaker.prolong(scene.now.steady, breakers.timestamps.within.0);
                 guarded
                     .breaker
-                    .prolong(scene.now.steady, breakers.timestamps.within.0);
-                guarded.breaker.count(
-                    scene.now,
-                    Terms::absorbing(breakers.timestamps, breakers.timestamps.within.0),
-                );
+                    .count(scene.now, Terms::absorbing(breakers.timestamps, breakers.timestamps.within.0));
             } else {
-                guarded.breaker.count(
-                    scene.now,
-                    Terms::absorbing(breakers.order, breakers.absorb_order_for.0),
-                );
+                guarded
+                    .breaker
+                    .count(scene.now, Terms::absorbing(breakers.order, breakers.absorb_order_for.0));
             }
         }
     }
 
     /// Whether every path of an absorbable write has an open breaker, and no heartbeat is due.
     pub fn absorbs(&self, scene: &Scene<'_>, difference: &Difference<'_>) -> bool {
-        let (now, heartbeat) = (
-            scene.now.steady,
-            scene.config.thresholds.breakers.heartbeat_every.0,
-        );
+        let (now, heartbeat) = (scene.now.steady, scene.config.thresholds.breakers.heartbeat_every.0);
         paths(scene, difference).all(|(cause, path)| {
             self.paths.get(path).is_some_and(|guarded| {
                 guarded.breaker.open(now).is_some()
@@ -67,10 +55,7 @@ impl Absorber {
     }
 
     pub fn open_until(&self, now: Duration) -> Option<Duration> {
-        self.paths
-            .values()
-            .filter_map(|guarded| Some(guarded.breaker.open(now)?.until))
-            .max()
+        self.paths.values().filter_map(|guarded| Some(guarded.breaker.open(now)?.until)).max()
     }
 
     pub fn is_open(&self, now: Duration) -> bool {
@@ -78,7 +63,6 @@ impl Absorber {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.paths
-            .heap_bytes(|guarded| guarded.breaker.heap_bytes())
+        self.paths.heap_bytes(|guarded| guarded.breaker.heap_bytes())
     }
 }

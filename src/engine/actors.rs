@@ -24,10 +24,7 @@ pub fn is_person(controller: &str) -> bool {
 
 /// The `helm` command, by its field manager or user agent. Flux's `helm-controller` is not it.
 pub fn is_helm(client: &str) -> bool {
-    client
-        .split('/')
-        .next()
-        .is_some_and(|name| name.eq_ignore_ascii_case("helm"))
+    client.split('/').next().is_some_and(|name| name.eq_ignore_ascii_case("helm"))
 }
 
 pub fn is_kubectl(manager: &str) -> bool {
@@ -63,14 +60,9 @@ impl Tool {
     pub fn is_among<'a>(self, mut names: impl Iterator<Item = &'a str>) -> bool {
         // `influx` is not Flux: a part counts only at the start of a word.
         let has = |name: &str, part: &str| {
-            name.match_indices(part)
-                .any(|(at, _)| !name[..at].ends_with(char::is_alphabetic))
+            name.match_indices(part).any(|(at, _)| !name[..at].ends_with(char::is_alphabetic))
         };
-        names.any(|name| {
-            TOOLS
-                .iter()
-                .find(|(part, _)| has(name, part))
-                .is_some_and(|&(_, tool)| tool == self)
-        })
+        names
+            .any(|name| TOOLS.iter().find(|(part, _)| has(name, part)).is_some_and(|&(_, tool)| tool == self))
     }
 }

@@ -23,30 +23,12 @@ pub fn on(finding: &Finding) -> String {
     let restarts = finding.kind != FindingKind::Fight
         && finding.cause != Some(Cause::Replacement)
         && restarts_pods(finding);
-    [
-        advice,
-        if restarts {
-            " Each such write restarts the pods."
-        } else {
-            ""
-        },
-    ]
-    .concat()
+    [advice, if restarts { " Each such write restarts the pods." } else { "" }].concat()
 }
 
 fn involves(finding: &Finding, tool: Tool) -> bool {
-    let others = [
-        &finding.field_manager,
-        &finding.opponent,
-        &finding.opponent_field_manager,
-    ];
-    tool.is_among(
-        others
-            .into_iter()
-            .flatten()
-            .chain([&finding.controller])
-            .map(String::as_str),
-    )
+    let others = [&finding.field_manager, &finding.opponent, &finding.opponent_field_manager];
+    tool.is_among(others.into_iter().flatten().chain([&finding.controller]).map(String::as_str))
 }
 
 fn recreate(finding: &Finding) -> &'static str {
@@ -56,11 +38,7 @@ fn recreate(finding: &Finding) -> &'static str {
     } else if finding.resource == "jobs.batch" && finding.opponent.is_some() {
         "The Job is removed when it finishes and then put back, so it runs without end. Drop ttlSecondsAfterFinished from \
          the manifest, or make the Job a hook or a CronJob."
-    } else if finding
-        .opponent
-        .as_deref()
-        .is_some_and(super::actors::is_janitor)
-    {
+    } else if finding.opponent.as_deref().is_some_and(super::actors::is_janitor) {
         "The garbage collector deletes the object as soon as it is made. Its owner reference names a uid that is gone, or \
          an owner in another namespace: correct it."
     } else if finding.opponent.is_some() {
@@ -127,10 +105,7 @@ fn fight(finding: &Finding) -> &'static str {
         "One writer scales the workload and the other sets it back. If an autoscaler is in charge, drop replicas from the \
          manifest or from the operator's desired state."
     } else if involves(finding, Tool::ImageTrigger)
-        || finding
-            .fields
-            .iter()
-            .any(|field| field.ends_with("].image"))
+        || finding.fields.iter().any(|field| field.ends_with("].image"))
     {
         "Two writers set the image in turn, and each change starts a rollout. Leave the field to one of them: drop it from \
          the manifest, or remove the image trigger."
@@ -192,11 +167,7 @@ pub fn on_dangling(references: &[&Reference]) -> String {
     let Some(first) = references.first() else {
         return String::new();
     };
-    let names: Vec<_> = references
-        .iter()
-        .take(5)
-        .map(|reference| reference.from.name.as_str())
-        .collect();
+    let names: Vec<_> = references.iter().take(5).map(|reference| reference.from.name.as_str()).collect();
     let (resource, names) = (first.from.kind.to_ascii_lowercase(), names.join(" "));
     // Deleting a CRD would delete its objects.
     let mend = if first.from.kind == "CustomResourceDefinition" {

@@ -10,14 +10,8 @@ const MOST_ANNOTATION_BYTES: usize = 240 << 10;
 const MOST_OBJECT_BYTES: usize = 1 << 20;
 
 pub fn fits(object: &Object<'_>, kind: Kind) -> bool {
-    let annotations = object
-        .meta
-        .annotations
-        .as_ref()
-        .map_or(0, |annotations| annotations.text().len());
-    kind != Kind::Pod
-        && annotations <= MOST_ANNOTATION_BYTES
-        && object.json.text().len() <= MOST_OBJECT_BYTES
+    let annotations = object.meta.annotations.as_ref().map_or(0, |annotations| annotations.text().len());
+    kind != Kind::Pod && annotations <= MOST_ANNOTATION_BYTES && object.json.text().len() <= MOST_OBJECT_BYTES
 }
 
 pub fn patch(object: &Object<'_>, recreation: u64) -> Option<Patch> {
@@ -26,17 +20,9 @@ pub fn patch(object: &Object<'_>, recreation: u64) -> Option<Patch> {
         return None;
     }
     let (path, value) = if object.meta.annotations.is_some() {
-        (
-            format!("/{}", RECREATED_KEY.replace('/', "~1")),
-            format!(r#""{recreation}""#),
-        )
+        (format!("/{}", RECREATED_KEY.replace('/', "~1")), format!(r#""{recreation}""#))
     } else {
-        (
-            String::new(),
-            format!(r#"{{"{RECREATED_KEY}":"{recreation}"}}"#),
-        )
+        (String::new(), format!(r#"{{"{RECREATED_KEY}":"{recreation}"}}"#))
     };
-    Some(Patch(format!(
-        r#"[{{"op":"add","path":"/metadata/annotations{path}","value":{value}}}]"#
-    )))
+    Some(Patch(format!(r#"[{{"op":"add","path":"/metadata/annotations{path}","value":{value}}}]"#)))
 }

@@ -20,21 +20,11 @@ pub struct Terms {
 
 impl Terms {
     pub fn rejecting(rate: Rate, grace: Duration, breakers: &Breakers) -> Self {
-        Self {
-            rate,
-            open_for: breakers.open_for.0,
-            at_most: breakers.open_for_at_most.0,
-            grace,
-        }
+        Self { rate, open_for: breakers.open_for.0, at_most: breakers.open_for_at_most.0, grace }
     }
 
     pub fn absorbing(rate: Rate, open_for: Duration) -> Self {
-        Self {
-            rate,
-            open_for,
-            at_most: open_for,
-            grace: Duration::ZERO,
-        }
+        Self { rate, open_for, at_most: open_for, grace: Duration::ZERO }
     }
 }
 
@@ -58,11 +48,7 @@ impl Opening {
     fn is_in_grace(&mut self, now: Duration, terms: Terms) -> bool {
         let (first, repeats) = self.let_through.get_or_insert((now, 0));
         *repeats = repeats.saturating_add(1);
-        let stretch = if (self.streak + 1).is_multiple_of(LONG_GRACE.0) {
-            LONG_GRACE.1
-        } else {
-            1
-        };
+        let stretch = if (self.streak + 1).is_multiple_of(LONG_GRACE.0) { LONG_GRACE.1 } else { 1 };
         let twice_the_count = 2 * u32::from(terms.rate.count.get());
         !terms.grace.is_zero()
             && (now < *first + terms.grace * stretch || *repeats < twice_the_count * stretch)
@@ -91,22 +77,13 @@ impl Breaker {
             return None;
         }
         // A denied controller may have backed off for as long again as the breaker was open.
-        self.opening
-            .take_if(|last| now.steady > last.until + terms.at_most + terms.rate.within.0);
-        let in_grace = self
-            .opening
-            .as_mut()
-            .is_some_and(|last| last.is_in_grace(now.steady, terms));
+        self.opening.take_if(|last| now.steady > last.until + terms.at_most + terms.rate.within.0);
+        let in_grace = self.opening.as_mut().is_some_and(|last| last.is_in_grace(now.steady, terms));
         if !self.window.hit(now.steady, terms.rate) || in_grace {
             return None;
         }
-        let streak = self
-            .opening
-            .map_or(0, |last| last.streak.saturating_add(1) % (1 << 30));
-        let span = terms
-            .open_for
-            .saturating_mul(2_u32.saturating_pow(streak))
-            .min(terms.at_most);
+        let streak = self.opening.map_or(0, |last| last.streak.saturating_add(1) % (1 << 30));
+        let span = terms.open_for.saturating_mul(2_u32.saturating_pow(streak)).min(terms.at_most);
         let (repeats, since) = self.window.take(now.steady);
         self.opening = Some(Opening {
             until: now.steady + span,

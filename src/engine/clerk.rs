@@ -31,23 +31,14 @@ pub struct Clerk<'c, 'a> {
 
 impl<'c, 'a> Clerk<'c, 'a> {
     pub fn new(scene: &'c Scene<'a>, ledger: &'c mut Ledger, verdict: Verdict) -> Self {
-        Self {
-            scene,
-            ledger,
-            decision: Decision::plain(verdict),
-            finding: None,
-        }
+        Self { scene, ledger, decision: Decision::plain(verdict), finding: None }
     }
 
     /// Adds what a tally has due to its finding, which `draft` describes the first time.
     pub fn charge(&mut self, tally: &mut Tally, due: Due, draft: impl FnOnce() -> Finding) {
         let scene = self.scene;
-        let about = About {
-            id: scene.object_id,
-            uid: scene.uid(),
-            name: scene.name,
-            object: &|| scene.object_ref(),
-        };
+        let about =
+            About { id: scene.object_id, uid: scene.uid(), name: scene.name, object: &|| scene.object_ref() };
         self.charge_to(about, tally, due, draft);
     }
 
@@ -79,9 +70,7 @@ impl<'c, 'a> Clerk<'c, 'a> {
         }
         // An Event needs the parent's kind, which a write to its scale does not show.
         let is_due = scene.subresource != "scale"
-            && raised
-                .noticed
-                .is_none_or(|(told, uid)| is_stale(told) || uid != about.uid);
+            && raised.noticed.is_none_or(|(told, uid)| is_stale(told) || uid != about.uid);
         if is_due {
             raised.noticed = Some((now.steady, about.uid));
         }
@@ -110,12 +99,7 @@ impl<'c, 'a> Clerk<'c, 'a> {
 
     pub fn close(mut self) -> Decision {
         let (verdict, action) = (self.decision.verdict, self.decision.outcome.action());
-        self.ledger.count(
-            self.scene.controller_id,
-            verdict,
-            action,
-            self.scene.room(share::TOTALS),
-        );
+        self.ledger.count(self.scene.controller_id, verdict, action, self.scene.room(share::TOTALS));
         match self.decision.outcome {
             Outcome::Rejected(_) => {
                 self.decision.warning = None;

@@ -18,13 +18,9 @@ impl References {
     /// The warning for the DELETE of a Service that something calls.
     pub fn warning(&self, scene: &Scene<'_>) -> Option<String> {
         let calls = |reference: &&Reference| {
-            (&*reference.service_namespace, &*reference.service_name)
-                == (scene.namespace, scene.name)
+            (&*reference.service_namespace, &*reference.service_name) == (scene.namespace, scene.name)
         };
-        self.0
-            .iter()
-            .find(calls)
-            .map(messages::deleting_a_called_service)
+        self.0.iter().find(calls).map(messages::deleting_a_called_service)
     }
 
     /// Makes the ledger's `dangling` findings match the references.
@@ -47,18 +43,9 @@ impl References {
             let lists = |old: &Finding| {
                 old.resource == reference.resource && old.objects.contains(&reference.from.name)
             };
-            let known = ongoing
-                .iter()
-                .find(|(_, old)| lists(old))
-                .map(|(_, old)| old.controller.as_str());
-            let controller = known
-                .or_else(|| deleter(reference))
-                .unwrap_or(UNKNOWN)
-                .to_owned();
-            groups
-                .entry((controller, &reference.resource, &reference.field))
-                .or_default()
-                .push(reference);
+            let known = ongoing.iter().find(|(_, old)| lists(old)).map(|(_, old)| old.controller.as_str());
+            let controller = known.or_else(|| deleter(reference)).unwrap_or(UNKNOWN).to_owned();
+            groups.entry((controller, &reference.resource, &reference.field)).or_default().push(reference);
         }
 
         let mut notices = Vec::new();
@@ -71,23 +58,15 @@ impl References {
                 ..Finding::default()
             };
             let id = ledger.open(draft, setting.digester, now, room);
-            let old = ongoing
-                .iter()
-                .position(|(old, _)| *old == id)
-                .map(|place| ongoing.swap_remove(place).1);
-            let names: Vec<_> = references
-                .iter()
-                .map(|reference| reference.from.name.clone())
-                .collect();
+            let old =
+                ongoing.iter().position(|(old, _)| *old == id).map(|place| ongoing.swap_remove(place).1);
+            let names: Vec<_> = references.iter().map(|reference| reference.from.name.clone()).collect();
             if old.as_ref().is_some_and(|old| old.objects == names) {
                 continue;
             }
             let fresh: Vec<_> = references
                 .iter()
-                .filter(|new| {
-                    !old.as_ref()
-                        .is_some_and(|old| old.objects.contains(&new.from.name))
-                })
+                .filter(|new| !old.as_ref().is_some_and(|old| old.objects.contains(&new.from.name)))
                 .collect();
             ledger.touch(id, now, |finding| {
                 finding.count = finding.count.saturating_add(fresh.len() as u64);

@@ -22,23 +22,15 @@ pub struct Author {
 impl Author {
     /// Field managers tell sides apart only where both are known. kubectl has one for each verb.
     pub fn may_be(&self, other: &Self) -> bool {
-        let differ =
-            |(a, b): (&str, &str)| a != b && !(actors::is_kubectl(a) && actors::is_kubectl(b));
+        let differ = |(a, b): (&str, &str)| a != b && !(actors::is_kubectl(a) && actors::is_kubectl(b));
         self.controller == other.controller
-            && !self
-                .manager
-                .as_deref()
-                .zip(other.manager.as_deref())
-                .is_some_and(differ)
+            && !self.manager.as_deref().zip(other.manager.as_deref()).is_some_and(differ)
     }
 }
 
 #[derive(PartialEq)]
 pub enum Symptom {
-    Fight {
-        culprit: Arc<Author>,
-        opponent: Arc<Author>,
-    },
+    Fight { culprit: Arc<Author>, opponent: Arc<Author> },
     Hot(Cause),
 }
 
@@ -89,8 +81,7 @@ impl Field {
         if !(permuted && side.permuted || (old, new) == (side.values[0], side.replaced)) {
             side.flaps = Tally::default();
         }
-        (side.values, side.replaced, side.permuted) =
-            ([new, side.values[0], side.values[1]], old, permuted);
+        (side.values, side.replaced, side.permuted) = ([new, side.values[0], side.values[1]], old, permuted);
 
         let can_fight = !(scene.kind == Kind::ResourceQuota && change.path.in_status());
         if is_new_turn
@@ -110,23 +101,14 @@ impl Field {
 
     /// Makes `author` the latest side, and says whether that starts a new turn.
     fn seat(&mut self, author: &Arc<Author>) -> bool {
-        if let Some(place) = self
-            .sides
-            .iter()
-            .rposition(|side| side.author.may_be(author))
-        {
+        if let Some(place) = self.sides.iter().rposition(|side| side.author.may_be(author)) {
             if author.manager.is_some() {
                 self.sides[place].author = author.clone();
             }
             self.sides[place..].rotate_left(1);
             return place + 1 < self.sides.len();
         }
-        let arrival = self
-            .sides
-            .iter()
-            .map(|side| side.arrival.saturating_add(1))
-            .max()
-            .unwrap_or_default();
+        let arrival = self.sides.iter().map(|side| side.arrival.saturating_add(1)).max().unwrap_or_default();
         if self.sides.len() == MOST_SIDES {
             self.sides.remove(0);
         }
@@ -153,12 +135,8 @@ impl Field {
             return None;
         }
         let is_fight = self.restored && self.sides.iter().rev().take(2).all(is_regular);
-        let rate = Rate {
-            count: thresholds.fight.saturating_mul(SIDES),
-            within: thresholds.expire_after,
-        };
-        self.turns
-            .hit_if(scene.now.steady, rate, |reached| reached && is_fight)
+        let rate = Rate { count: thresholds.fight.saturating_mul(SIDES), within: thresholds.expire_after };
+        self.turns.hit_if(scene.now.steady, rate, |reached| reached && is_fight)
     }
 
     /// The side that came second is the one that undoes, unless it is only doing its job.
@@ -171,10 +149,7 @@ impl Field {
 
     pub fn is_suspect(&self) -> bool {
         self.turns.has_reached(3)
-            || self
-                .sides
-                .iter()
-                .any(|side| side.flaps.has_reached(2) || side.rewrites.has_reached(3))
+            || self.sides.iter().any(|side| side.flaps.has_reached(2) || side.rewrites.has_reached(3))
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -195,11 +170,7 @@ impl Side {
         let (now, thresholds) = (scene.now.steady, &scene.config.thresholds.findings);
         if let Some(due) = self.flaps.hit(now, thresholds.flapping) {
             self.rewrites = Tally::default();
-            let cause = if self.permuted {
-                Cause::Order
-            } else {
-                Cause::BackAndForth
-            };
+            let cause = if self.permuted { Cause::Order } else { Cause::BackAndForth };
             return Some((Symptom::Hot(cause), &mut self.flaps, due));
         }
         let due = self.rewrites.hit(now, thresholds.hot)?;

@@ -48,9 +48,7 @@ impl Fields {
     pub fn observe(&mut self, clerk: &mut Clerk<'_, '_>, difference: &Difference<'_>) {
         let scene = clerk.scene;
         let changes = difference.real().filter(|change| !change.is_trigger());
-        let changes: Vec<_> = changes
-            .map(|change| (scene.digester.fast(&change.path), change))
-            .collect();
+        let changes: Vec<_> = changes.map(|change| (scene.digester.fast(&change.path), change)).collect();
         if changes.is_empty() {
             return;
         }
@@ -67,8 +65,7 @@ impl Fields {
                 }
                 let mut groups: Vec<Group<'_, '_>> = Vec::new();
                 for (path, field) in past.fields.iter_mut() {
-                    let Some(&(_, change)) = changes.iter().find(|(changed, _)| *changed == path)
-                    else {
+                    let Some(&(_, change)) = changes.iter().find(|(changed, _)| *changed == path) else {
                         continue;
                     };
                     let Some((symptom, tally, due)) = field.observe(scene, &author, change) else {
@@ -95,11 +92,7 @@ impl Fields {
                     clerk.charge(group.tally, group.due, || {
                         draft(scene, &author, &group.symptom, &group.changes)
                     });
-                    for raised in group
-                        .fellows
-                        .into_iter()
-                        .filter_map(|tally| tally.raised.as_mut())
-                    {
+                    for raised in group.fellows.into_iter().filter_map(|tally| tally.raised.as_mut()) {
                         raised.finding = group.tally.finding();
                     }
                 }
@@ -112,10 +105,7 @@ fn author(scene: &Scene<'_>) -> Author {
     let is = |tool: Tool| tool.is_among([scene.controller].into_iter());
     Author {
         controller: scene.controller.into(),
-        manager: scene
-            .writer
-            .field_manager
-            .map(|manager| manager[..manager.floor_char_boundary(128)].into()),
+        manager: scene.writer.field_manager.map(|manager| manager[..manager.floor_char_boundary(128)].into()),
         adjusts: scene.subresource == "scale"
             || actors::is_kubernetes(scene.controller)
             || is(Tool::Autoscaler)
@@ -123,23 +113,12 @@ fn author(scene: &Scene<'_>) -> Author {
     }
 }
 
-fn draft(
-    scene: &Scene<'_>,
-    author: &Arc<Author>,
-    symptom: &Symptom,
-    changes: &[&Change<'_>],
-) -> Finding {
+fn draft(scene: &Scene<'_>, author: &Arc<Author>, symptom: &Symptom, changes: &[&Change<'_>]) -> Finding {
     let values = changes.iter().map(|change| {
         let show = |value: Option<&Json<'_>>| match value {
             // A Scale leaves out zero replicas.
             None if scene.subresource == "scale" => "0".to_owned(),
-            value => shown(
-                &change.path,
-                value,
-                scene.kind,
-                scene.digester,
-                scene.object_id,
-            ),
+            value => shown(&change.path, value, scene.kind, scene.digester, scene.object_id),
         };
         FieldValues {
             field: change.path.to_string(),
@@ -152,12 +131,9 @@ fn draft(
     values.truncate(MOST_FIELDS);
     let fields = values.iter().map(|values| values.field.clone()).collect();
     match symptom {
-        Symptom::Hot(cause) => Finding {
-            cause: Some(*cause),
-            fields,
-            values,
-            ..scene.finding(FindingKind::Hot)
-        },
+        Symptom::Hot(cause) => {
+            Finding { cause: Some(*cause), fields, values, ..scene.finding(FindingKind::Hot) }
+        }
         Symptom::Fight { culprit, opponent } => {
             let is_culprit = culprit.may_be(author);
             if !is_culprit {

@@ -26,22 +26,15 @@ enum Content {
 impl Remains {
     pub fn of(scene: &Scene<'_>) -> Self {
         let Some(Object { json, meta }) = scene.object else {
-            return Self {
-                fingerprint: 0,
-                content: Content::Unknown,
+            return Self { fingerprint: 0, content: Content::Unknown };
+        };
+        let content =
+            if scene.kind != Kind::Secret && json.text().len() <= scene.room(share::LIVES).bytes / 12 {
+                Content::Text(json.text().into())
+            } else {
+                Content::Outline(Outline::of(json, meta, scene.kind, scene.digester))
             };
-        };
-        let content = if scene.kind != Kind::Secret
-            && json.text().len() <= scene.room(share::LIVES).bytes / 12
-        {
-            Content::Text(json.text().into())
-        } else {
-            Content::Outline(Outline::of(json, meta, scene.kind, scene.digester))
-        };
-        Self {
-            fingerprint: fingerprint(json, scene.kind, scene.digester),
-            content,
-        }
+        Self { fingerprint: fingerprint(json, scene.kind, scene.digester), content }
     }
 }
 
@@ -76,49 +69,33 @@ pub struct Corpse {
 }
 
 fn lineage(scene: &Scene<'_>) -> u64 {
-    scene.digester.fast(scene.object.map(|object| {
-        (
-            object.json.word("apiVersion"),
-            object.meta.owner().map(|owner| owner.uid),
-        )
-    }))
+    scene.digester.fast(
+        scene
+            .object
+            .map(|object| (object.json.word("apiVersion"), object.meta.owner().map(|owner| owner.uid))),
+    )
 }
 
 impl Corpse {
     pub fn new(scene: &Scene<'_>, remains: Remains, birth: Option<Birth>) -> Self {
-        Self {
-            remains: Arc::new(remains),
-            lineage: lineage(scene),
-            birth,
-        }
+        Self { remains: Arc::new(remains), lineage: lineage(scene), birth }
     }
 
     /// Judges the CREATE in `scene`.
     pub fn judge(&self, scene: &Scene<'_>) -> (Return, Option<Birth>) {
-        let Some(new) = scene
-            .object
-            .filter(|_| !matches!(self.remains.content, Content::Unknown))
-        else {
+        let Some(new) = scene.object.filter(|_| !matches!(self.remains.content, Content::Unknown)) else {
             return (Return::Unproven, None);
         };
-        let mut birth = Birth {
-            fingerprint: fingerprint(&new.json, scene.kind, scene.digester),
-            outline: None,
-        };
+        let mut birth =
+            Birth { fingerprint: fingerprint(&new.json, scene.kind, scene.digester), outline: None };
         if birth.fingerprint == self.remains.fingerprint {
             return (Return::Same, Some(birth));
         }
-        let compare =
-            |outline: &Outline| outline.compare(&new.json, &new.meta, scene.kind, scene.digester);
+        let compare = |outline: &Outline| outline.compare(&new.json, &new.meta, scene.kind, scene.digester);
         let successor = match &self.remains.content {
             _ if self.lineage != lineage(scene) => None,
             Content::Text(text) => Json::parse(text).and_then(|old| {
-                Some(compare(&Outline::of(
-                    &old,
-                    &Meta::of(&old)?,
-                    scene.kind,
-                    scene.digester,
-                )))
+                Some(compare(&Outline::of(&old, &Meta::of(&old)?, scene.kind, scene.digester)))
             }),
             Content::Outline(outline) => Some(compare(outline)),
             Content::Unknown => None,
@@ -127,9 +104,9 @@ impl Corpse {
             return (Return::Unrelated, None);
         };
         birth.outline = Some(successor.digest);
-        let repeats = self.birth.is_some_and(|last| {
-            last.fingerprint == birth.fingerprint || last.outline == birth.outline
-        });
+        let repeats = self
+            .birth
+            .is_some_and(|last| last.fingerprint == birth.fingerprint || last.outline == birth.outline);
         if successor.differing.is_empty() && (successor.lacks_only_additions || repeats) {
             (Return::Same, Some(birth))
         } else {
@@ -157,8 +134,7 @@ pub struct Grave {
 
 impl Grave {
     pub fn is_fresh(&self, scene: &Scene<'_>) -> bool {
-        scene.now.steady.saturating_sub(self.at)
-            <= scene.config.thresholds.findings.remember_deleted.0
+        scene.now.steady.saturating_sub(self.at) <= scene.config.thresholds.findings.remember_deleted.0
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -59,21 +59,12 @@ const MOST_PATHS: usize = 8;
 impl Remembered for Habit {
     fn heap_bytes(&self) -> usize {
         let streak = |streak: &Streak| {
-            streak.tally.heap_bytes()
-                + streak
-                    .paths
-                    .iter()
-                    .map(|(path, _)| path.len() + 48)
-                    .sum::<usize>()
+            streak.tally.heap_bytes() + streak.paths.iter().map(|(path, _)| path.len() + 48).sum::<usize>()
         };
         let cosmetic = |cosmetic: &Cosmetic| {
-            size_of::<Cosmetic>()
-                + cosmetic.streaks.heap_bytes(streak)
-                + cosmetic.absorber.heap_bytes()
+            size_of::<Cosmetic>() + cosmetic.streaks.heap_bytes(streak) + cosmetic.absorber.heap_bytes()
         };
-        self.no_ops.heap_bytes()
-            + self.breaker.heap_bytes()
-            + self.cosmetic.as_deref().map_or(0, cosmetic)
+        self.no_ops.heap_bytes() + self.breaker.heap_bytes() + self.cosmetic.as_deref().map_or(0, cosmetic)
     }
 
     fn is_suspect(&self) -> bool {
@@ -81,18 +72,13 @@ impl Remembered for Habit {
     }
 
     fn open_until(&self, now: Duration) -> Option<Duration> {
-        let absorbing = self
-            .cosmetic
-            .as_ref()
-            .and_then(|cosmetic| cosmetic.absorber.open_until(now));
+        let absorbing = self.cosmetic.as_ref().and_then(|cosmetic| cosmetic.absorber.open_until(now));
         absorbing.max(self.breaker.open(now).map(|opening| opening.until))
     }
 }
 
 fn key(scene: &Scene<'_>) -> u64 {
-    scene
-        .digester
-        .fast((scene.object_id, scene.subresource, scene.controller_id))
+    scene.digester.fast((scene.object_id, scene.subresource, scene.controller_id))
 }
 
 /// A person at kubectl expects what they sent to be stored.
@@ -118,42 +104,30 @@ impl Habits {
     /// Decides to absorb an absorbable UPDATE, or not.
     pub fn absorb(&mut self, scene: &Scene<'_>, difference: &Difference<'_>) -> bool {
         let absorb = |habit: &mut Habit| {
-            let cosmetic = habit
-                .cosmetic
-                .as_mut()
-                .filter(|cosmetic| cosmetic.absorber.absorbs(scene, difference))?;
-            cosmetic.absorbed = Some(Absorbed {
-                at: scene.now.steady,
-                cause: Some(difference.cause()),
-            });
+            let cosmetic =
+                habit.cosmetic.as_mut().filter(|cosmetic| cosmetic.absorber.absorbs(scene, difference))?;
+            cosmetic.absorbed = Some(Absorbed { at: scene.now.steady, cause: Some(difference.cause()) });
             Some(())
         };
-        may_absorb(scene)
-            && self
-                .0
-                .amend(key(scene), scene.room(share::HABITS), absorb)
-                .flatten()
-                .is_some()
+        may_absorb(scene) && self.0.amend(key(scene), scene.room(share::HABITS), absorb).flatten().is_some()
     }
 
     /// A real change ends the controller's streaks and closes its no-op breaker.
     pub fn changed(&mut self, scene: &Scene<'_>) {
-        self.0
-            .amend(key(scene), scene.room(share::HABITS), |habit| {
-                habit.end_streaks(scene);
-            });
+        self.0.amend(key(scene), scene.room(share::HABITS), |habit| {
+            habit.end_streaks(scene);
+        });
     }
 
     /// Changes the habit for this scene. Another incarnation of the object starts afresh.
     fn change(&mut self, scene: &Scene<'_>, change: impl FnOnce(&mut Habit)) {
-        self.0
-            .change(key(scene), scene.room(share::HABITS), |habit| {
-                if std::mem::replace(&mut habit.uid, scene.uid()) != habit.uid {
-                    habit.cosmetic = None;
-                    habit.end_streaks(scene);
-                }
-                change(habit);
-            });
+        self.0.change(key(scene), scene.room(share::HABITS), |habit| {
+            if std::mem::replace(&mut habit.uid, scene.uid()) != habit.uid {
+                habit.cosmetic = None;
+                habit.end_streaks(scene);
+            }
+            change(habit);
+        });
     }
 
     pub fn cosmetic(&mut self, clerk: &mut Clerk<'_, '_>, difference: &Difference<'_>) {
@@ -167,10 +141,7 @@ impl Habits {
             let cause = difference.cause();
             let streak = cosmetic.streaks.entry(cause as u64);
             if streak.tally.raised.is_none() {
-                let paths = difference
-                    .cosmetic()
-                    .filter(|(own, _)| *own == cause)
-                    .take(MOST_PATHS);
+                let paths = difference.cosmetic().filter(|(own, _)| *own == cause).take(MOST_PATHS);
                 paths.for_each(|(_, change)| streak.note(change.path.to_string()));
             }
             streak.count(clerk, cause);
@@ -191,8 +162,7 @@ impl Habits {
                     .filter(|absorbed| scene.now.steady <= absorbed.at + BETWEEN_STAGES)
             {
                 if let Some(cause) = absorbed.cause.take() {
-                    (clerk.decision.verdict, clerk.decision.outcome) =
-                        (Verdict::Cosmetic, Outcome::Absorbed);
+                    (clerk.decision.verdict, clerk.decision.outcome) = (Verdict::Cosmetic, Outcome::Absorbed);
                     return cosmetic.streaks.entry(cause as u64).count(clerk, cause);
                 }
                 // Of two absorbed writes in flight together, this may be the second.
@@ -211,8 +181,7 @@ impl Habit {
         (self.no_ops, self.last_no_op) = (Tally::default(), None);
         self.breaker.close(scene.now.steady);
         // A real change does not make the order of a list matter, so what is being absorbed stays so.
-        self.cosmetic
-            .take_if(|cosmetic| !cosmetic.absorber.is_open(scene.now.steady));
+        self.cosmetic.take_if(|cosmetic| !cosmetic.absorber.is_open(scene.now.steady));
         if let Some(cosmetic) = &mut self.cosmetic {
             cosmetic.absorbed = None;
             for (_, streak) in cosmetic.streaks.iter_mut() {
@@ -224,10 +193,7 @@ impl Habit {
     fn count_no_op(&mut self, clerk: &mut Clerk<'_, '_>) {
         let (scene, now) = (clerk.scene, clerk.scene.now.steady);
         let is_recent = |time: Duration| now < time + REMIND_EVERY;
-        if let Some(due) = self
-            .no_ops
-            .hit(now, Rate::ever(scene.config.thresholds.findings.no_op))
-        {
+        if let Some(due) = self.no_ops.hit(now, Rate::ever(scene.config.thresholds.findings.no_op)) {
             clerk.charge(&mut self.no_ops, due, || scene.finding(FindingKind::NoOp));
         } else if actors::is_person(scene.controller)
             && self.last_no_op.is_some_and(is_recent)
@@ -244,20 +210,16 @@ impl Habit {
         let breakers = &scene.config.thresholds.breakers;
         if !scene.mode.acts() {
             self.breaker = Breaker::default();
-        } else if scene.mode == Mode::Strict
-            && !actors::is_kubernetes(scene.controller)
-            && scene.may_reject()
+        } else if scene.mode == Mode::Strict && !actors::is_kubernetes(scene.controller) && scene.may_reject()
         {
             clerk.decision.outcome = Outcome::Rejected(messages::rejected_no_op(scene, None));
         } else if let Some(opening) = self.breaker.open(scene.now.steady) {
             if scene.may_reject() && !holds.apply(scene) {
-                clerk.decision.outcome =
-                    Outcome::Rejected(messages::rejected_no_op(scene, Some(opening)));
+                clerk.decision.outcome = Outcome::Rejected(messages::rejected_no_op(scene, Some(opening)));
             }
-        } else if let Some(opening) = self.breaker.count(
-            scene.now,
-            Terms::rejecting(breakers.no_op, breakers.reopen_after.0, breakers),
-        ) {
+        } else if let Some(opening) =
+            self.breaker.count(scene.now, Terms::rejecting(breakers.no_op, breakers.reopen_after.0, breakers))
+        {
             holds.breaker_opened(scene, scene.controller_id, opening);
         }
     }
@@ -277,10 +239,7 @@ impl Streak {
         // Absorbing may end the loop short of the threshold, and must not happen unreported.
         let is_absorbed = clerk.decision.outcome == Outcome::Absorbed;
         let rate = Rate::ever(scene.config.thresholds.findings.cosmetic);
-        let Some(due) = self
-            .tally
-            .hit_if(scene.now.steady, rate, |reached| reached || is_absorbed)
-        else {
+        let Some(due) = self.tally.hit_if(scene.now.steady, rate, |reached| reached || is_absorbed) else {
             return;
         };
         clerk.charge(&mut self.tally, due, || {
@@ -297,11 +256,7 @@ impl Streak {
             }
             fields.sort_unstable();
             fields.truncate(MOST_PATHS);
-            Finding {
-                cause: Some(cause),
-                fields,
-                ..scene.finding(FindingKind::Cosmetic)
-            }
+            Finding { cause: Some(cause), fields, ..scene.finding(FindingKind::Cosmetic) }
         });
     }
 }

@@ -64,105 +64,68 @@ impl Holds {
     pub fn apply(&self, scene: &Scene<'_>) -> bool {
         let (now, here) = (scene.now.steady, scope(scene));
         // One reconcile often covers a namespace and some cluster-scoped objects.
-        let is_near = |absence: &Absence| {
-            here.is_none() || absence.namespace.is_none() || absence.namespace == here
-        };
+        let is_near =
+            |absence: &Absence| here.is_none() || absence.namespace.is_none() || absence.namespace == here;
         // One may also span namespaces. Waiting as long for those would exempt every busy controller.
         let sooner = scene.config.thresholds.breakers.wait_for_missing.0 * 4 / 5;
-        let holds = |absence: &Absence| {
-            now + if is_near(absence) {
-                Duration::ZERO
-            } else {
-                sooner
-            } < absence.until
-        };
+        let holds =
+            |absence: &Absence| now + if is_near(absence) { Duration::ZERO } else { sooner } < absence.until;
         let waits = self
             .absences
             .get(scene.controller_id)
-            .is_some_and(|absences| {
-                now < absences.unlisted_until || absences.listed.iter().any(holds)
-            });
-        waits
-            || self
-                .rests
-                .get(rest_key(scene, scene.controller_id))
-                .is_some_and(|rest| now < rest.until)
+            .is_some_and(|absences| now < absences.unlisted_until || absences.listed.iter().any(holds));
+        waits || self.rests.get(rest_key(scene, scene.controller_id)).is_some_and(|rest| now < rest.until)
     }
 
     /// The object in this scene is going, by the hand of `deleter`.
     pub fn went_missing(&mut self, scene: &Scene<'_>, deleter: u64) {
         let now = scene.now.steady;
         let until = now + scene.config.thresholds.breakers.wait_for_missing.0;
-        self.absences
-            .change(deleter, scene.room(share::MINOR), |absences| {
-                absences
-                    .listed
-                    .retain(|absence| now < absence.until && absence.object != scene.object_id);
-                if absences.listed.len() < MOST_LISTED {
-                    absences.listed.push(Absence {
-                        object: scene.object_id,
-                        namespace: scope(scene),
-                        until,
-                    });
-                } else {
-                    absences.unlisted_until = until;
-                }
-            });
+        self.absences.change(deleter, scene.room(share::MINOR), |absences| {
+            absences.listed.retain(|absence| now < absence.until && absence.object != scene.object_id);
+            if absences.listed.len() < MOST_LISTED {
+                absences.listed.push(Absence { object: scene.object_id, namespace: scope(scene), until });
+            } else {
+                absences.unlisted_until = until;
+            }
+        });
     }
 
     pub fn came_back(&mut self, scene: &Scene<'_>, deleter: u64) {
-        self.absences
-            .amend(deleter, scene.room(share::MINOR), |absences| {
-                absences
-                    .listed
-                    .retain(|absence| absence.object != scene.object_id);
-            });
+        self.absences.amend(deleter, scene.room(share::MINOR), |absences| {
+            absences.listed.retain(|absence| absence.object != scene.object_id);
+        });
     }
 
     pub fn breaker_opened(&mut self, scene: &Scene<'_>, controller: u64, opening: Opening) {
         let until = opening.until + scene.config.thresholds.breakers.recreate.within.0;
-        self.rests.change(
-            rest_key(scene, controller),
-            scene.room(share::MINOR),
-            |rest| {
-                rest.armed_until = rest.armed_until.max(until);
-            },
-        );
+        self.rests.change(rest_key(scene, controller), scene.room(share::MINOR), |rest| {
+            rest.armed_until = rest.armed_until.max(until);
+        });
     }
 
     pub fn created_child(&mut self, scene: &Scene<'_>) {
-        let owner = scene
-            .meta()
-            .and_then(Meta::owner)
-            .filter(|_| !actors::is_kubernetes(scene.controller));
+        let owner = scene.meta().and_then(Meta::owner).filter(|_| !actors::is_kubernetes(scene.controller));
         if let Some(owner) = owner {
-            self.operators.change(
-                scene.digester.fast(owner.uid),
-                scene.room(share::MINOR),
-                |operator| *operator = scene.controller_id,
-            );
+            self.operators.change(scene.digester.fast(owner.uid), scene.room(share::MINOR), |operator| {
+                *operator = scene.controller_id
+            });
         }
     }
 
     /// Whether a deleted object was a request to some other operator. A test suite makes and deletes
     /// such objects under one name all day, and that cannot be told from a loop.
     pub fn was_a_request(&self, uid: u64, deleter: u64) -> bool {
-        self.operators
-            .get(uid)
-            .is_some_and(|&operator| operator != deleter)
+        self.operators.get(uid).is_some_and(|&operator| operator != deleter)
     }
 
     /// A controller that creates a name not seen before is bringing something up.
     pub fn created_new_name(&mut self, scene: &Scene<'_>) {
         let now = scene.now.steady;
-        self.rests.amend(
-            rest_key(scene, scene.controller_id),
-            scene.room(share::MINOR),
-            |rest| {
-                if now < rest.armed_until.max(rest.until) {
-                    rest.until = now + scene.config.thresholds.breakers.rest_for.0;
-                }
-            },
-        );
+        self.rests.amend(rest_key(scene, scene.controller_id), scene.room(share::MINOR), |rest| {
+            if now < rest.armed_until.max(rest.until) {
+                rest.until = now + scene.config.thresholds.breakers.rest_for.0;
+            }
+        });
     }
 }

@@ -14,9 +14,7 @@ use super::lives::Lives;
 use super::scene::{Object, Scene};
 use super::unlogged::Unlogged;
 use super::{Decision, Outcome, Patch, annotation};
-use crate::compare::{
-    Difference, Kind, Meta, RECREATED_KEY, Stage, likeness, managers, writing_manager,
-};
+use crate::compare::{Difference, Kind, Meta, RECREATED_KEY, Stage, likeness, managers, writing_manager};
 use crate::policy::Mode;
 use crate::report::{Cause, Verdict};
 
@@ -36,26 +34,14 @@ pub struct State {
 impl State {
     /// Forgets all but the ledger and the references.
     pub fn forget_writes(&mut self) {
-        let (ledger, references) = (
-            std::mem::take(&mut self.ledger),
-            std::mem::take(&mut self.references),
-        );
-        *self = Self {
-            ledger,
-            references,
-            ..Self::default()
-        };
+        let (ledger, references) = (std::mem::take(&mut self.ledger), std::mem::take(&mut self.references));
+        *self = Self { ledger, references, ..Self::default() };
     }
 }
 
 pub struct Judge<'s>(pub &'s Mutex<State>);
 
-fn difference<'a>(
-    scene: &Scene<'_>,
-    old: &Object<'a>,
-    new: &Object<'a>,
-    stage: Stage,
-) -> Difference<'a> {
+fn difference<'a>(scene: &Scene<'_>, old: &Object<'a>, new: &Object<'a>, stage: Stage) -> Difference<'a> {
     Difference::between(
         (&old.json, &old.meta),
         (&new.json, &new.meta),
@@ -77,24 +63,17 @@ impl Judge<'_> {
         annotation::patch(new, self.0.lock().lives.claim_annotation(scene)?)
     }
 
-    pub fn absorb<'a>(
-        &self,
-        mut scene: Scene<'a>,
-        old: &Object<'a>,
-        new: &Object<'a>,
-    ) -> Option<Patch> {
+    pub fn absorb<'a>(&self, mut scene: Scene<'a>, old: &Object<'a>, new: &Object<'a>) -> Option<Patch> {
         // A write from a stale copy is about to fail.
         let is_stale = ![old.meta.resource_version, ""].contains(&new.meta.resource_version);
         if is_stale || !scene.mode.acts() || !self.0.lock().habits.might_absorb(&scene) {
             return None;
         }
         let difference = difference(&scene, old, new, Stage::Mutating);
-        scene.writer.field_manager = scene
-            .writer
-            .field_manager
-            .or_else(|| writing_manager(&old.meta, &new.meta));
-        let absorbs = difference.is_absorbable(scene.digester)
-            && self.0.lock().habits.absorb(&scene, &difference);
+        scene.writer.field_manager =
+            scene.writer.field_manager.or_else(|| writing_manager(&old.meta, &new.meta));
+        let absorbs =
+            difference.is_absorbable(scene.digester) && self.0.lock().habits.absorb(&scene, &difference);
         absorbs.then(|| Patch(difference.undo(&old.json)))
     }
 
@@ -109,44 +88,23 @@ impl Judge<'_> {
         }
         let parent = broods::parent(&scene).filter(|_| is_new);
         if corpse.is_some() || parent.is_some() {
-            scene.writer.field_manager = scene
-                .writer
-                .field_manager
-                .or_else(|| managers(scene.meta()?).next());
+            scene.writer.field_manager =
+                scene.writer.field_manager.or_else(|| managers(scene.meta()?).next());
         }
         let scene = &scene;
         let returned = corpse.map(|corpse| corpse.judge(scene));
         let wish = scene.object.and_then(|new| wish(scene, new));
         let surplus = parent.filter(|_| !scene.is_quiet()).and_then(|owner| {
             let (excess, new) = (self.0.lock().broods.born(scene, owner)?, scene.object?);
-            Some((
-                owner,
-                likeness(&new.json, &new.meta, scene.kind, scene.digester)?,
-                excess,
-            ))
+            Some((owner, likeness(&new.json, &new.meta, scene.kind, scene.digester)?, excess))
         });
 
-        let State {
-            ledger,
-            lives,
-            holds,
-            broods,
-            ..
-        } = &mut *self.0.lock();
+        let State { ledger, lives, holds, broods, .. } = &mut *self.0.lock();
         let is_same = matches!(returned, Some((Return::Same, _)));
-        let mut clerk = Clerk::new(
-            scene,
-            ledger,
-            if is_same {
-                Verdict::Recreate
-            } else {
-                plain_verdict(scene)
-            },
-        );
+        let mut clerk =
+            Clerk::new(scene, ledger, if is_same { Verdict::Recreate } else { plain_verdict(scene) });
         if let Some(returned) = returned {
-            let is_annotated = scene
-                .meta()
-                .is_some_and(|meta| meta.annotation(RECREATED_KEY).is_some());
+            let is_annotated = scene.meta().is_some_and(|meta| meta.annotation(RECREATED_KEY).is_some());
             if is_same && is_annotated {
                 clerk.decision.outcome = Outcome::Annotated;
             }
@@ -175,14 +133,7 @@ impl Judge<'_> {
         let remains = (!scene.namespace_is_ending).then(|| Remains::of(scene));
         let parent = broods::parent(scene);
 
-        let State {
-            ledger,
-            lives,
-            holds,
-            broods,
-            references,
-            ..
-        } = &mut *self.0.lock();
+        let State { ledger, lives, holds, broods, references, .. } = &mut *self.0.lock();
         let mut clerk = Clerk::new(scene, ledger, plain_verdict(scene));
         lives.guard(&mut clerk, holds);
         if clerk.decision.outcome == Outcome::Allowed {
@@ -206,26 +157,14 @@ impl Judge<'_> {
         let difference = difference(&scene, old, new, Stage::Validating);
         let verdict = difference.verdict();
         if verdict != Verdict::NoOp {
-            scene.writer.field_manager = scene
-                .writer
-                .field_manager
-                .or_else(|| writing_manager(&old.meta, &new.meta));
+            scene.writer.field_manager =
+                scene.writer.field_manager.or_else(|| writing_manager(&old.meta, &new.meta));
         }
         let scene = &scene;
         let is_quiet = scene.is_quiet();
-        let wish = (verdict == Verdict::Changed)
-            .then(|| wish(scene, new))
-            .flatten();
+        let wish = (verdict == Verdict::Changed).then(|| wish(scene, new)).flatten();
 
-        let State {
-            ledger,
-            lives,
-            habits,
-            fields,
-            holds,
-            broods,
-            ..
-        } = &mut *self.0.lock();
+        let State { ledger, lives, habits, fields, holds, broods, .. } = &mut *self.0.lock();
         let mut clerk = Clerk::new(scene, ledger, verdict);
         if old.meta.terminating {
             lives.linger(scene, new.meta.has_finalizers, holds);
@@ -247,9 +186,7 @@ impl Judge<'_> {
 
     /// Counts a write that could not be compared: an UPDATE from a log, or anything unreadable.
     pub fn unexamined(&self, scene: &Scene<'_>, is_update: bool) -> Decision {
-        let State {
-            ledger, unlogged, ..
-        } = &mut *self.0.lock();
+        let State { ledger, unlogged, .. } = &mut *self.0.lock();
         let mut clerk = Clerk::new(scene, ledger, Verdict::Unexamined);
         if is_update && !scene.is_quiet() {
             unlogged.updated(&mut clerk);
@@ -258,9 +195,7 @@ impl Judge<'_> {
     }
 
     pub fn failed(&self, scene: &Scene<'_>, cause: Cause) {
-        let State {
-            ledger, unlogged, ..
-        } = &mut *self.0.lock();
+        let State { ledger, unlogged, .. } = &mut *self.0.lock();
         let mut clerk = Clerk::new(scene, ledger, Verdict::Unexamined);
         if !scene.is_quiet() {
             unlogged.failed(&mut clerk, cause);
@@ -270,9 +205,5 @@ impl Judge<'_> {
 }
 
 fn plain_verdict(scene: &Scene<'_>) -> Verdict {
-    if scene.object.is_some() {
-        Verdict::Changed
-    } else {
-        Verdict::Unexamined
-    }
+    if scene.object.is_some() { Verdict::Changed } else { Verdict::Unexamined }
 }

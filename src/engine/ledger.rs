@@ -64,9 +64,7 @@ impl Ledger {
     pub fn count(&mut self, controller: u64, verdict: Verdict, action: Action, room: Room) {
         match self.accounts.get_mut(&controller) {
             Some(account) => account.totals.count(verdict, action),
-            None => self
-                .others
-                .change(controller, room, |totals| totals.count(verdict, action)),
+            None => self.others.change(controller, room, |totals| totals.count(verdict, action)),
         }
         self.revise(controller);
     }
@@ -90,13 +88,7 @@ impl Ledger {
     }
 
     /// Files a new finding, unless one with its key is there already.
-    pub fn open(
-        &mut self,
-        mut draft: Finding,
-        digester: &Digester,
-        now: Now,
-        room: Room,
-    ) -> FindingId {
+    pub fn open(&mut self, mut draft: Finding, digester: &Digester, now: Now, room: Room) -> FindingId {
         let id = FindingId(digester.keyed(draft.key()));
         if !self.entries.contains_key(&id) {
             draft.severity = severity::of(&draft);
@@ -107,34 +99,16 @@ impl Ledger {
         id
     }
 
-    fn insert(
-        &mut self,
-        id: FindingId,
-        finding: Finding,
-        digester: &Digester,
-        now: Now,
-        room: Room,
-    ) {
-        let texts = [
-            &finding.controller,
-            &finding.resource,
-            &finding.namespace,
-            &finding.advice,
-        ]
-        .into_iter()
-        .chain(&finding.fields);
-        let values = finding
-            .values
-            .iter()
-            .flat_map(|values| [&values.field, &values.value, &values.other]);
+    fn insert(&mut self, id: FindingId, finding: Finding, digester: &Digester, now: Now, room: Room) {
+        let texts = [&finding.controller, &finding.resource, &finding.namespace, &finding.advice]
+            .into_iter()
+            .chain(&finding.fields);
+        let values = finding.values.iter().flat_map(|values| [&values.field, &values.value, &values.other]);
         // The constant covers the tables, the optional names and the first object.
         let bytes = size_of::<Finding>()
             + size_of::<Entry>()
             + 400
-            + texts
-                .chain(values)
-                .map(|text| text.len() + 32)
-                .sum::<usize>();
+            + texts.chain(values).map(|text| text.len() + 32).sum::<usize>();
         self.bytes += bytes;
         self.evict(room);
 
@@ -145,17 +119,9 @@ impl Ledger {
             findings: HashSet::default(),
             revision: 0,
         };
-        self.accounts
-            .entry(account)
-            .or_insert_with(open_account)
-            .findings
-            .insert(id);
+        self.accounts.entry(account).or_insert_with(open_account).findings.insert(id);
         self.revise(account);
-        let age = now
-            .wall
-            .duration_since(finding.last_seen)
-            .try_into()
-            .unwrap_or_default();
+        let age = now.wall.duration_since(finding.last_seen).try_into().unwrap_or_default();
         let last = now.steady.saturating_sub(age);
         self.entries.insert(
             id,
@@ -204,54 +170,31 @@ impl Ledger {
     }
 
     /// Adds repeats on one object to a finding.
-    pub fn add(
-        &mut self,
-        id: FindingId,
-        due: Due,
-        (object, name): (u64, &str),
-        now: Now,
-        room: Room,
-    ) {
+    pub fn add(&mut self, id: FindingId, due: Due, (object, name): (u64, &str), now: Now, room: Room) {
         let Some(entry) = self.entries.get_mut(&id) else {
             return;
         };
         let finding = Arc::make_mut(&mut entry.finding);
-        let (start, before) = entry
-            .spell
-            .filter(|_| !finding.ended)
-            .unwrap_or((due.since, 0));
-        let (start, repeats) = *entry
-            .spell
-            .insert((start.min(due.since), before + due.count));
+        let (start, before) = entry.spell.filter(|_| !finding.ended).unwrap_or((due.since, 0));
+        let (start, repeats) = *entry.spell.insert((start.min(due.since), before + due.count));
         if repeats > 1 {
-            let minutes = now
-                .steady
-                .saturating_sub(start)
-                .max(Duration::from_secs(1))
-                .as_secs_f64()
-                / 60.0;
+            let minutes = now.steady.saturating_sub(start).max(Duration::from_secs(1)).as_secs_f64() / 60.0;
             finding.rate_per_minute = ((repeats - 1) as f64 / minutes * 1000.0).round() / 1000.0;
         }
         finding.count = finding.count.saturating_add(due.count);
-        let began = now
-            .wall
-            .checked_sub(now.steady.saturating_sub(due.since))
-            .unwrap_or(now.wall);
+        let began = now.wall.checked_sub(now.steady.saturating_sub(due.since)).unwrap_or(now.wall);
         finding.first_seen = finding.first_seen.min(began);
 
         let mut grown = 0;
         if entry.objects.len() < MOST_TOLD_APART && entry.objects.insert(object) {
             grown = 2 * size_of::<u64>();
-            if finding.objects.len() < MOST_NAMED
-                && !finding.objects.iter().any(|listed| listed == name)
-            {
+            if finding.objects.len() < MOST_NAMED && !finding.objects.iter().any(|listed| listed == name) {
                 finding.objects.push(name.to_owned());
                 grown += name.len() + 32;
             }
             // After a restart the objects are told apart anew, so the stored count is a floor.
-            finding.object_count = finding
-                .object_count
-                .max(entry.objects.len().max(finding.objects.len()) as u64);
+            finding.object_count =
+                finding.object_count.max(entry.objects.len().max(finding.objects.len()) as u64);
         }
         entry.bytes += grown;
         self.bytes += grown;
@@ -262,10 +205,7 @@ impl Ledger {
     /// Ends the findings that have gone silent, and drops those that ended long ago.
     pub fn sweep(&mut self, now: Now, thresholds: &Findings) {
         let spans = (thresholds.end_after.0, thresholds.expire_after.0);
-        if self
-            .nothing_due
-            .is_some_and(|(until, under)| now.steady <= until && under == spans)
-        {
+        if self.nothing_due.is_some_and(|(until, under)| now.steady <= until && under == spans) {
             return;
         }
         let (end_after, expire_after) = spans;
@@ -301,20 +241,12 @@ impl Ledger {
     }
 
     pub fn revisions(&self) -> Vec<(Arc<str>, u64)> {
-        self.accounts
-            .values()
-            .map(|account| (account.name.clone(), account.revision))
-            .collect()
+        self.accounts.values().map(|account| (account.name.clone(), account.revision)).collect()
     }
 
     pub fn ongoing(&self) -> BTreeMap<(FindingKind, Severity), usize> {
         let mut ongoing = BTreeMap::new();
-        for finding in self
-            .entries
-            .values()
-            .map(|entry| &entry.finding)
-            .filter(|finding| !finding.ended)
-        {
+        for finding in self.entries.values().map(|entry| &entry.finding).filter(|finding| !finding.ended) {
             *ongoing.entry((finding.kind, finding.severity)).or_default() += 1;
         }
         ongoing
@@ -326,14 +258,11 @@ impl Ledger {
             Some(controller) => self.accounts.get(&controller).into_iter().collect(),
             None => self.accounts.values().collect(),
         };
-        let controllers = accounts.iter().map(|account| Controller {
-            name: account.name.to_string(),
-            totals: account.totals,
-        });
-        let findings = accounts
+        let controllers = accounts
             .iter()
-            .flat_map(|account| &account.findings)
-            .filter_map(|&id| self.get(id).cloned());
+            .map(|account| Controller { name: account.name.to_string(), totals: account.totals });
+        let findings =
+            accounts.iter().flat_map(|account| &account.findings).filter_map(|&id| self.get(id).cloned());
         (controllers.collect(), findings.collect())
     }
 
@@ -346,10 +275,7 @@ impl Ledger {
         now: Now,
         room: Room,
     ) {
-        *self = Self {
-            revision: self.revision,
-            ..Self::default()
-        };
+        *self = Self { revision: self.revision, ..Self::default() };
         // The worst go in last, and so are the last to be evicted.
         findings.sort_by(|a, b| b.worst_first(a));
         for finding in findings {
@@ -358,10 +284,7 @@ impl Ledger {
             self.insert(id, finding, digester, now, room);
         }
         for controller in controllers {
-            if let Some(account) = self
-                .accounts
-                .get_mut(&digester.keyed(controller.name.as_str()))
-            {
+            if let Some(account) = self.accounts.get_mut(&digester.keyed(controller.name.as_str())) {
                 account.totals = controller.totals;
             }
         }

@@ -46,19 +46,13 @@ const STALE: Duration = Duration::from_hours(24);
 
 impl<V> Default for Memory<V> {
     fn default() -> Self {
-        Self {
-            tiers: Default::default(),
-            open: HashMap::default(),
-        }
+        Self { tiers: Default::default(), open: HashMap::default() }
     }
 }
 
 impl<V: Remembered> Memory<V> {
     pub fn get(&self, key: u64) -> Option<&V> {
-        self.tiers
-            .iter()
-            .find_map(|(tier, _)| tier.get(&key))
-            .map(|slot| &slot.value)
+        self.tiers.iter().find_map(|(tier, _)| tier.get(&key)).map(|slot| &slot.value)
     }
 
     pub fn open_breakers(&self, now: Duration) -> usize {
@@ -84,25 +78,13 @@ impl<V: Remembered> Memory<V> {
         let (tier, total) = &mut self.tiers[usize::from(value.is_suspect())];
         let bytes = OVERHEAD + size_of::<Slot<V>>() + value.heap_bytes();
         *total += bytes;
-        tier.insert(
-            key,
-            Slot {
-                value,
-                bytes,
-                touched: room.now,
-            },
-        );
+        tier.insert(key, Slot { value, bytes, touched: room.now });
         self.evict(room);
         result
     }
 
     /// Like [`Self::change`], but only if the entry exists.
-    pub fn amend<R>(
-        &mut self,
-        key: u64,
-        room: Room,
-        change: impl FnOnce(&mut V) -> R,
-    ) -> Option<R> {
+    pub fn amend<R>(&mut self, key: u64, room: Room, change: impl FnOnce(&mut V) -> R) -> Option<R> {
         self.get(key)?;
         Some(self.change(key, room, change))
     }
@@ -111,10 +93,8 @@ impl<V: Remembered> Memory<V> {
         while self.tiers[0].1 + self.tiers[1].1 > room.bytes {
             // A quarter is kept for ordinary entries, or no new loop could ever become a suspect.
             let crowded = self.tiers[0].1 <= room.bytes / 4;
-            let suspect_goes = self.tiers[1]
-                .0
-                .front()
-                .is_some_and(|(_, slot)| crowded || room.now > slot.touched + STALE);
+            let suspect_goes =
+                self.tiers[1].0.front().is_some_and(|(_, slot)| crowded || room.now > slot.touched + STALE);
             let (tier, total) = &mut self.tiers[usize::from(suspect_goes)];
             let Some((key, slot)) = tier.pop_front() else {
                 break;
@@ -154,10 +134,7 @@ impl<V, const MOST: usize> Default for Roster<V, MOST> {
 
 impl<V: Default, const MOST: usize> Roster<V, MOST> {
     pub fn get(&self, key: u64) -> Option<&V> {
-        self.0
-            .iter()
-            .find(|(listed, _)| *listed == key)
-            .map(|(_, value)| value)
+        self.0.iter().find(|(listed, _)| *listed == key).map(|(_, value)| value)
     }
 
     pub fn remove(&mut self, key: u64) -> Option<V> {
@@ -208,10 +185,7 @@ impl Seen {
         self.0[slot] == mark
     }
 
-    #[expect(
-        clippy::cast_possible_truncation,
-        reason = "the digest is cut into two parts"
-    )]
+    #[expect(clippy::cast_possible_truncation, reason = "the digest is cut into two parts")]
     fn split(digest: u64) -> (usize, u32) {
         ((digest >> (64 - 18)) as usize, digest as u32 | 1)
     }
@@ -236,16 +210,11 @@ mod tests {
 
     #[test]
     fn stays_in_budget_and_a_flood_spares_suspects() {
-        let room = Room {
-            bytes: 10_000,
-            now: Duration::ZERO,
-        };
+        let room = Room { bytes: 10_000, now: Duration::ZERO };
         let mut memory = Memory::<Entry>::default();
         memory.change(0, room, |entry| *entry = Entry(500, true));
         for key in 1..1000 {
-            memory.change(key, room, |entry| {
-                entry.0 = if key == 500 { 1 << 20 } else { 500 }
-            });
+            memory.change(key, room, |entry| entry.0 = if key == 500 { 1 << 20 } else { 500 });
             assert!(memory.tiers[0].1 + memory.tiers[1].1 <= room.bytes);
         }
         assert!(memory.get(0).is_some() && memory.get(999).is_some() && memory.get(900).is_none());

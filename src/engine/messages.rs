@@ -10,7 +10,8 @@ use crate::report::{Cause, Finding, FindingKind};
 
 /// Names come from the cluster, and these lines end up in terminals and HTTP headers.
 fn one_line(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let reorders =
+        |c| matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.replace(|c: char| c.is_control() || reorders(c), "\u{fffd}")
 }
 
@@ -20,29 +21,20 @@ pub fn fields(finding: &Finding) -> String {
 
 /// What a finding says of one of its objects, with the advice.
 pub fn summary(finding: &Finding, name: &str) -> String {
-    let Finding {
-        controller,
-        resource,
-        count,
-        advice,
-        ..
-    } = finding;
+    let Finding { controller, resource, count, advice, .. } = finding;
     let (object, fields) = (format!("{resource} {name}"), fields(finding));
     let what = match (finding.kind, finding.cause) {
         (FindingKind::Dangling, _) => {
-            return one_line(&format!(
-                "{object} points to a Service that is gone. {advice}"
-            ));
+            return one_line(&format!("{object} points to a Service that is gone. {advice}"));
         }
         (FindingKind::Recreate, _) => format!("keeps re-creating {object} unchanged"),
         (FindingKind::NoOp, _) => format!("keeps updating {object} to no effect"),
         (FindingKind::Cosmetic, _) => {
             format!("keeps making cosmetic changes to {fields} of {object}")
         }
-        (FindingKind::Fight, _) => format!(
-            "fights {} over {fields} of {object}",
-            finding.opponent.as_deref().unwrap_or_default()
-        ),
+        (FindingKind::Fight, _) => {
+            format!("fights {} over {fields} of {object}", finding.opponent.as_deref().unwrap_or_default())
+        }
         (FindingKind::Hot, Some(Cause::Replacement)) => format!("keeps replacing {object}"),
         (FindingKind::Hot, _) => format!("keeps rewriting {fields} of {object}"),
         (FindingKind::Runaway, _) => format!("keeps creating identical {resource} for {name}"),
@@ -53,9 +45,7 @@ pub fn summary(finding: &Finding, name: &str) -> String {
     } else {
         String::new()
     };
-    one_line(&format!(
-        "{controller} {what} ({count} times{others}). {advice}"
-    ))
+    one_line(&format!("{controller} {what} ({count} times{others}). {advice}"))
 }
 
 pub fn warning(finding: &Finding, name: &str) -> String {
@@ -85,12 +75,7 @@ pub fn deleting_a_called_service(reference: &Reference) -> String {
 }
 
 pub fn rejected_delete(scene: &Scene<'_>, opening: Opening) -> String {
-    let (resource, name, often, until) = (
-        &scene.resource,
-        scene.name,
-        how_often(opening),
-        until(opening),
-    );
+    let (resource, name, often, until) = (&scene.resource, scene.name, how_often(opening), until(opening));
     rejection(
         scene,
         &format!(
@@ -128,24 +113,13 @@ fn how_often(opening: Opening) -> String {
 }
 
 fn until(opening: Opening) -> String {
-    let rounded_up = opening
-        .until_wall
-        .checked_add(Duration::from_millis(999))
-        .unwrap_or(opening.until_wall);
+    let rounded_up = opening.until_wall.checked_add(Duration::from_millis(999)).unwrap_or(opening.until_wall);
     format!("until {rounded_up:.0}")
 }
 
 fn rejection(scene: &Scene<'_>, reason: &str) -> String {
-    let namespace = if scene.namespace.is_empty() {
-        String::new()
-    } else {
-        format!(" -n {}", scene.namespace)
-    };
-    let lift = format!(
-        "kubectl annotate --overwrite {} {}{namespace}",
-        scene.resource, scene.name
-    );
-    one_line(&format!(
-        "churnguard: {reason}. To lift this now: {lift} {MODE_KEY}=audit"
-    ))
+    let namespace =
+        if scene.namespace.is_empty() { String::new() } else { format!(" -n {}", scene.namespace) };
+    let lift = format!("kubectl annotate --overwrite {} {}{namespace}", scene.resource, scene.name);
+    one_line(&format!("churnguard: {reason}. To lift this now: {lift} {MODE_KEY}=audit"))
 }

@@ -81,12 +81,7 @@ impl Engine {
     }
 
     fn setting<'a>(&'a self, config: &'a Config, now: Now, ceiling: Mode) -> Setting<'a> {
-        Setting {
-            config,
-            digester: &self.digester,
-            now,
-            ceiling,
-        }
+        Setting { config, digester: &self.digester, now, ceiling }
     }
 
     /// The mutating stage: annotates a recreated object, or absorbs a cosmetic update. Counts nothing.
@@ -96,12 +91,8 @@ impl Engine {
         }
         let (config, objects) = (self.config.load(), Objects::read(&write.operation)?);
         let setting = self.setting(&config, now, Mode::Strict);
-        let scene = Scene::new(
-            setting,
-            &self.namespaces.read(),
-            (write.writer, write.target),
-            Some(&objects),
-        )?;
+        let scene =
+            Scene::new(setting, &self.namespaces.read(), (write.writer, write.target), Some(&objects))?;
         match &objects {
             _ if scene.mode == Mode::Off => None,
             Objects::Created(new) => Judge(&self.state).annotate(&scene, new),
@@ -126,12 +117,9 @@ impl Engine {
         }
         let (config, objects) = (self.config.load(), Objects::read(&write.operation));
         let setting = self.setting(&config, now, ceiling);
-        let Some(scene) = Scene::new(
-            setting,
-            &self.namespaces.read(),
-            (write.writer, write.target),
-            objects.as_ref(),
-        ) else {
+        let Some(scene) =
+            Scene::new(setting, &self.namespaces.read(), (write.writer, write.target), objects.as_ref())
+        else {
             return Some(Decision::plain(Verdict::Unexamined));
         };
         let judge = Judge(&self.state);
@@ -147,13 +135,9 @@ impl Engine {
     fn delete(&self, scene: &Scene<'_>) -> Option<Decision> {
         let decision = Judge(&self.state).delete(scene);
         if scene.kind == Kind::Namespace
-            && decision
-                .as_ref()
-                .is_none_or(|decision| decision.outcome == Outcome::Allowed)
+            && decision.as_ref().is_none_or(|decision| decision.outcome == Outcome::Allowed)
         {
-            self.namespaces
-                .write()
-                .forget(self.digester.fast(scene.name));
+            self.namespaces.write().forget(self.digester.fast(scene.name));
         }
         decision
     }
@@ -197,14 +181,8 @@ impl Engine {
 
     /// Removes every namespace that a fresh listing no longer has.
     pub fn retain_namespaces(&self, exists: impl Fn(&str) -> bool) {
-        let gone: Vec<_> = self
-            .namespaces
-            .read()
-            .known
-            .keys()
-            .filter(|name| !exists(name))
-            .cloned()
-            .collect();
+        let gone: Vec<_> =
+            self.namespaces.read().known.keys().filter(|name| !exists(name)).cloned().collect();
         for name in gone {
             self.remove_namespace(&name);
         }
@@ -217,28 +195,21 @@ impl Engine {
         let setting = self.setting(&config, now, Mode::Audit);
         let state = &mut *self.state.lock();
         state.references.0 = references;
-        state.references.book(
-            &mut state.ledger,
-            setting,
-            setting.room(share::FINDINGS),
-            |reference| {
-                state.lives.deleter(object_id(
-                    &self.digester,
-                    &namespaces,
-                    "services",
-                    &reference.service_namespace,
-                    &reference.service_name,
-                ))
-            },
-        )
+        state.references.book(&mut state.ledger, setting, setting.room(share::FINDINGS), |reference| {
+            state.lives.deleter(object_id(
+                &self.digester,
+                &namespaces,
+                "services",
+                &reference.service_namespace,
+                &reference.service_name,
+            ))
+        })
     }
 
     /// The state, with its findings ended and expired up to now.
     fn swept(&self, now: Now) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
-        state
-            .ledger
-            .sweep(now, &self.config.load().thresholds.findings);
+        state.ledger.sweep(now, &self.config.load().thresholds.findings);
         state
     }
 
@@ -258,13 +229,7 @@ impl Engine {
         drop(state);
         controllers.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         findings.sort_unstable_by(|a, b| a.worst_first(b));
-        Report {
-            controllers,
-            findings: findings
-                .into_iter()
-                .map(Arc::<Finding>::unwrap_or_clone)
-                .collect(),
-        }
+        Report { controllers, findings: findings.into_iter().map(Arc::<Finding>::unwrap_or_clone).collect() }
     }
 
     /// Each controller that has findings, with a number that moves whenever its report does.
@@ -274,28 +239,16 @@ impl Engine {
 
     pub fn gauges(&self, now: Now) -> Gauges {
         let state = self.swept(now);
-        let open_breakers =
-            state.lives.open_breakers(now.steady) + state.habits.open_breakers(now.steady);
-        Gauges {
-            open_breakers,
-            findings: state.ledger.ongoing(),
-        }
+        let open_breakers = state.lives.open_breakers(now.steady) + state.habits.open_breakers(now.steady);
+        Gauges { open_breakers, findings: state.ledger.ongoing() }
     }
 
     /// Carries on from a stored report, on becoming the active replica. Call it before the first
     /// write. It replaces all findings and totals, and closes all breakers.
     pub fn restore(&self, report: Report, now: Now) {
-        let room = self
-            .setting(&self.config.load(), now, Mode::Audit)
-            .room(share::FINDINGS);
+        let room = self.setting(&self.config.load(), now, Mode::Audit).room(share::FINDINGS);
         let mut state = self.state.lock();
         state.forget_writes();
-        state.ledger.restore(
-            &report.controllers,
-            report.findings,
-            &self.digester,
-            now,
-            room,
-        );
+        state.ledger.restore(&report.controllers, report.findings, &self.digester, now, room);
     }
 }

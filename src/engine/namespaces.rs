@@ -20,10 +20,7 @@ pub struct Namespaces {
 impl Namespaces {
     /// `None` where it is in doubt. The empty name is the cluster scope.
     pub fn get(&self, name: &str) -> Option<Namespace> {
-        self.known
-            .get(name)
-            .copied()
-            .or_else(|| (name.is_empty() || !self.watched).then(Namespace::default))
+        self.known.get(name).copied().or_else(|| (name.is_empty() || !self.watched).then(Namespace::default))
     }
 
     /// Part of the key of all that is remembered in a namespace.
@@ -34,13 +31,6 @@ impl Namespaces {
     /// Puts all that is remembered in a namespace out of reach. It is evicted in time.
     pub fn forget(&mut self, id: u64) {
         self.deletions += 1;
-        self.epochs.change(
-            id,
-            Room {
-                bytes: 1 << 19,
-                now: Duration::ZERO,
-            },
-            |epoch| *epoch = self.deletions,
-        );
+        self.epochs.change(id, Room { bytes: 1 << 19, now: Duration::ZERO }, |epoch| *epoch = self.deletions);
     }
 }

@@ -78,9 +78,7 @@ impl Reference {
         };
         let items = object.get(list).into_iter().flat_map(|list| list.items());
         items
-            .filter_map(|item| {
-                reference(&item, format!("{list}[name={}].", text(&item, &["name"])?))
-            })
+            .filter_map(|item| reference(&item, format!("{list}[name={}].", text(&item, &["name"])?)))
             .collect()
     }
 }

@@ -17,10 +17,7 @@ pub struct Object<'a> {
 }
 
 /// The objects of a write.
-#[expect(
-    clippy::large_enum_variant,
-    reason = "it lives on the stack for one call"
-)]
+#[expect(clippy::large_enum_variant, reason = "it lives on the stack for one call")]
 pub enum Objects<'a> {
     Created(Object<'a>),
     /// The stored one, then the new one.
@@ -32,21 +29,14 @@ impl<'a> Objects<'a> {
     /// `None` if one is no Kubernetes object, or is nested too deeply.
     pub fn read(operation: &Operation<'a>) -> Option<Self> {
         let read = |json: &Json<'a>| {
-            Some(Object {
-                meta: Meta::of(json).filter(|_| !too_deep(json.text()))?,
-                json: json.clone(),
-            })
+            Some(Object { meta: Meta::of(json).filter(|_| !too_deep(json.text()))?, json: json.clone() })
         };
         Some(match operation {
             Operation::Create { new } => Self::Created(read(new)?),
             Operation::Delete { old } => Self::Deleted(read(old)?),
             Operation::Update { old, new } => {
                 let old = read(old)?;
-                let new = if old.json.text() == new.text() {
-                    old.clone()
-                } else {
-                    read(new)?
-                };
+                let new = if old.json.text() == new.text() { old.clone() } else { read(new)? };
                 Self::Updated(old, new)
             }
         })
@@ -99,10 +89,7 @@ impl Setting<'_> {
 }
 
 fn room(config: &Config, now: Now, share: usize) -> Room {
-    Room {
-        bytes: (usize::from(config.memory_mib.get()) << 20) / 32 * share,
-        now: now.steady,
-    }
+    Room { bytes: (usize::from(config.memory_mib.get()) << 20) / 32 * share, now: now.steady }
 }
 
 /// The key of an object in every memory.
@@ -113,61 +100,31 @@ pub fn object_id(
     namespace: &str,
     name: &str,
 ) -> u64 {
-    digester.keyed((
-        resource,
-        namespace,
-        namespaces.epoch(digester.fast(namespace)),
-        name,
-    ))
+    digester.keyed((resource, namespace, namespaces.epoch(digester.fast(namespace)), name))
 }
 
 impl<'a> Scene<'a> {
     /// `None` if a name is past the limit.
     pub fn new(
-        Setting {
-            config,
-            digester,
-            now,
-            ceiling,
-        }: Setting<'a>,
+        Setting { config, digester, now, ceiling }: Setting<'a>,
         namespaces: &Namespaces,
         (writer, target): (Writer<'a>, Target<'a>),
         objects: Option<&'a Objects<'a>>,
     ) -> Option<Self> {
         let object = objects.map(Objects::first);
-        let name = object
-            .map(|object| object.meta.name)
-            .filter(|name| !name.is_empty())
-            .unwrap_or(target.name);
-        let names = [
-            writer.user,
-            target.group,
-            target.resource,
-            target.subresource,
-            target.namespace,
-            name,
-        ];
+        let name =
+            object.map(|object| object.meta.name).filter(|name| !name.is_empty()).unwrap_or(target.name);
+        let names = [writer.user, target.group, target.resource, target.subresource, target.namespace, name];
         if names.iter().any(|name| name.len() > LONGEST_NAME) {
             return None;
         }
         let kind = Kind::of(target.group, target.resource);
         // A namespace is cluster-scoped, but follows its own label.
-        let (namespace, governing) = if kind == Kind::Namespace {
-            ("", name)
-        } else {
-            (target.namespace, target.namespace)
-        };
-        let (controller, resource) = (
-            writer.controller(),
-            qualified(target.group, target.resource),
-        );
+        let (namespace, governing) =
+            if kind == Kind::Namespace { ("", name) } else { (target.namespace, target.namespace) };
+        let (controller, resource) = (writer.controller(), qualified(target.group, target.resource));
         let known = namespaces.get(governing);
-        let subject = Subject {
-            controller,
-            resource: &resource,
-            namespace: governing,
-            name,
-        };
+        let subject = Subject { controller, resource: &resource, namespace: governing, name };
         let mode = config.mode_for(subject, known.and_then(|known| known.mode));
         let mut scene = Self {
             config,
@@ -183,11 +140,7 @@ impl<'a> Scene<'a> {
             name,
             object_id: object_id(digester, namespaces, &resource, namespace, name),
             resource,
-            mode: mode.min(if known.is_some() {
-                ceiling
-            } else {
-                Mode::Audit
-            }),
+            mode: mode.min(if known.is_some() { ceiling } else { Mode::Audit }),
             object,
             namespace_is_ending: known.is_some_and(|known| known.terminating),
         };
@@ -224,27 +177,19 @@ impl<'a> Scene<'a> {
     /// Hooks and the `helm` command repeat themselves by design: they are counted, and no more.
     pub fn is_quiet(&self) -> bool {
         let is_hook = |meta: &Meta<'_>| {
-            meta.annotations
-                .iter()
-                .flat_map(Json::members)
-                .any(|(key, _)| actors::HOOKS.contains(&&*key))
+            meta.annotations.iter().flat_map(Json::members).any(|(key, _)| actors::HOOKS.contains(&&*key))
         };
-        self.writer
-            .field_manager
-            .or(self.writer.user_agent)
-            .is_some_and(actors::is_helm)
+        self.writer.field_manager.or(self.writer.user_agent).is_some_and(actors::is_helm)
             || self.meta().is_some_and(is_hook)
     }
 
     pub fn is_managed_by_helm(&self) -> bool {
-        self.meta()
-            .is_some_and(|meta| managers(meta).any(actors::is_helm))
+        self.meta().is_some_and(|meta| managers(meta).any(actors::is_helm))
     }
 
     /// Whether this write may be absorbed, or rejected.
     pub fn may_act(&self) -> bool {
-        let is_ending =
-            self.namespace_is_ending || self.meta().is_some_and(|meta| meta.terminating);
+        let is_ending = self.namespace_is_ending || self.meta().is_some_and(|meta| meta.terminating);
         self.mode.acts() && !is_ending && !actors::is_janitor(self.controller) && !self.is_quiet()
     }
 
@@ -263,19 +208,14 @@ impl<'a> Scene<'a> {
             field_manager: self.writer.field_manager.map(clipped),
             user_agent: self.writer.user_agent.map(clipped),
             resource: self.resource.to_string(),
-            subresource: Some(self.subresource.to_owned())
-                .filter(|subresource| !subresource.is_empty()),
+            subresource: Some(self.subresource.to_owned()).filter(|subresource| !subresource.is_empty()),
             namespace: self.namespace.to_owned(),
             ..Finding::default()
         }
     }
 
     pub fn object_ref(&self) -> ObjectRef {
-        let word = |key| {
-            self.object
-                .map_or("", |object| object.json.word(key))
-                .to_owned()
-        };
+        let word = |key| self.object.map_or("", |object| object.json.word(key)).to_owned();
         ObjectRef {
             api_version: word("apiVersion"),
             kind: word("kind"),

@@ -3,32 +3,18 @@
 use crate::report::{Cause, Finding, FindingKind, Severity};
 
 /// A time with one of these in its name is meant to move.
-const HEARTBEATS: &[&str] = &[
-    "heartbeat",
-    "renew",
-    "leader",
-    "lastprobe",
-    "lastseen",
-    "last-seen",
-    "keepalive",
-];
+const HEARTBEATS: &[&str] =
+    &["heartbeat", "renew", "leader", "lastprobe", "lastseen", "last-seen", "keepalive"];
 
 pub fn is_heartbeat(finding: &Finding) -> bool {
-    let beats = |field: &String| {
-        HEARTBEATS
-            .iter()
-            .any(|word| field.to_ascii_lowercase().contains(word))
-    };
+    let beats = |field: &String| HEARTBEATS.iter().any(|word| field.to_ascii_lowercase().contains(word));
     finding.cause == Some(Cause::Timestamp) && finding.fields.iter().all(beats)
 }
 
 /// Whether the fields are in a pod template, any change to which starts a rollout.
 pub fn restarts_pods(finding: &Finding) -> bool {
     finding.cause != Some(Cause::Spelling)
-        && finding
-            .fields
-            .iter()
-            .any(|field| field.starts_with("spec.template."))
+        && finding.fields.iter().any(|field| field.starts_with("spec.template."))
 }
 
 pub fn is_about_replicas(finding: &Finding) -> bool {

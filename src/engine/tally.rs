@@ -20,8 +20,7 @@ impl Window {
             .iter()
             .take_while(|&&time| now.saturating_sub(Duration::from_millis(time)) > rate.within.0)
             .count();
-        self.0
-            .drain(..expired.max((self.0.len() + 1).saturating_sub(count)));
+        self.0.drain(..expired.max((self.0.len() + 1).saturating_sub(count)));
         self.0.push(now.as_millis().try_into().unwrap_or(u64::MAX));
         self.0.len() >= count
     }
@@ -33,20 +32,11 @@ impl Window {
     /// How many times it holds, and since when. It is empty afterwards.
     pub fn take(&mut self, now: Duration) -> (u64, Duration) {
         let times = std::mem::take(&mut self.0);
-        (
-            times.len() as u64,
-            times
-                .first()
-                .map_or(now, |&time| Duration::from_millis(time)),
-        )
+        (times.len() as u64, times.first().map_or(now, |&time| Duration::from_millis(time)))
     }
 
     pub fn heap_bytes(&self) -> usize {
-        if self.0.spilled() {
-            self.0.capacity() * size_of::<u64>()
-        } else {
-            0
-        }
+        if self.0.spilled() { self.0.capacity() * size_of::<u64>() } else { 0 }
     }
 }
 
@@ -81,29 +71,15 @@ impl Tally {
     }
 
     /// Like [`Self::hit`], where `raise` has the last word on whether the threshold is passed.
-    pub fn hit_if(
-        &mut self,
-        now: Duration,
-        rate: Rate,
-        raise: impl FnOnce(bool) -> bool,
-    ) -> Option<Due> {
-        if let Some(raised) = self
-            .raised
-            .as_mut()
-            .filter(|raised| now.saturating_sub(raised.last) <= rate.within.0)
+    pub fn hit_if(&mut self, now: Duration, rate: Rate, raise: impl FnOnce(bool) -> bool) -> Option<Due> {
+        if let Some(raised) =
+            self.raised.as_mut().filter(|raised| now.saturating_sub(raised.last) <= rate.within.0)
         {
             raised.last = now;
-            return Some(Due {
-                count: 1,
-                since: now,
-            });
+            return Some(Due { count: 1, since: now });
         }
-        self.raised = raise(self.window.hit(now, rate)).then(|| {
-            Box::new(Raised {
-                last: now,
-                ..Raised::default()
-            })
-        });
+        self.raised =
+            raise(self.window.hit(now, rate)).then(|| Box::new(Raised { last: now, ..Raised::default() }));
         self.raised.as_ref()?;
         let (count, since) = self.window.take(now);
         Some(Due { count, since })

@@ -26,32 +26,17 @@ impl Unlogged {
         let scene = clerk.scene;
         // Healthy controllers rewrite status, scale and endpoints hundreds of times a minute.
         if scene.subresource.is_empty() && scene.kind != Kind::Endpoints {
-            self.count(
-                clerk,
-                FindingKind::Hot,
-                Cause::Rewrite,
-                scene.config.thresholds.findings.hot,
-            );
+            self.count(clerk, FindingKind::Hot, Cause::Rewrite, scene.config.thresholds.findings.hot);
         }
     }
 
     pub fn failed(&mut self, clerk: &mut Clerk<'_, '_>, cause: Cause) {
-        self.count(
-            clerk,
-            FindingKind::Failing,
-            cause,
-            clerk.scene.config.thresholds.findings.failing,
-        );
+        self.count(clerk, FindingKind::Failing, cause, clerk.scene.config.thresholds.findings.failing);
     }
 
     fn count(&mut self, clerk: &mut Clerk<'_, '_>, kind: FindingKind, cause: Cause, rate: Rate) {
         let scene = clerk.scene;
-        let key = scene.digester.fast((
-            scene.object_id,
-            scene.subresource,
-            scene.controller_id,
-            cause,
-        ));
+        let key = scene.digester.fast((scene.object_id, scene.subresource, scene.controller_id, cause));
         self.0.change(key, scene.room(share::FIELDS), |tally| {
             if let Some(due) = tally.hit(scene.now.steady, rate) {
                 clerk.charge(tally, due, || Finding {

@@ -9,10 +9,8 @@ pub struct Versions([u64; 4]);
 impl Versions {
     /// Only one write against a version can be stored, so each controller's counts once.
     pub fn is_new(&mut self, scene: &Scene<'_>) -> bool {
-        let Some(version) = scene
-            .meta()
-            .map(|meta| meta.resource_version)
-            .filter(|version| !version.is_empty())
+        let Some(version) =
+            scene.meta().map(|meta| meta.resource_version).filter(|version| !version.is_empty())
         else {
             return true;
         };

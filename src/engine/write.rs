@@ -19,10 +19,7 @@ pub struct Now {
 impl Now {
     /// For recorded or virtual time, where the two clocks are one.
     pub fn at(wall: Timestamp) -> Self {
-        Self {
-            wall,
-            steady: wall.as_duration().try_into().unwrap_or_default(),
-        }
+        Self { wall, steady: wall.as_duration().try_into().unwrap_or_default() }
     }
 }
 
@@ -40,11 +37,7 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// The name that this writer is counted under.
     pub fn controller(&self) -> &'a str {
-        if self.user.starts_with("system:node:") {
-            "system:node"
-        } else {
-            self.user
-        }
+        if self.user.starts_with("system:node:") { "system:node" } else { self.user }
     }
 }
 

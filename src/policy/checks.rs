@@ -22,10 +22,7 @@ pub fn resource<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Glob>, D::E
 }
 
 pub fn resources<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Glob>, D::Error> {
-    blank_as_default::<_, Vec<Glob>>(from)?
-        .into_iter()
-        .map(check_resource)
-        .collect()
+    blank_as_default::<_, Vec<Glob>>(from)?.into_iter().map(check_resource).collect()
 }
 
 fn check_resource<E: Error>(glob: Glob) -> Result<Glob, E> {
@@ -51,7 +48,5 @@ pub fn namespaces<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::
 
 fn is_made_of(text: &str, marks: &str) -> bool {
     !text.is_empty()
-        && text
-            .chars()
-            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || marks.contains(c))
+        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || marks.contains(c))
 }

@@ -64,10 +64,7 @@ impl Config {
             .map_err(|error| ConfigError::Yaml(in_plain_words(&error)))?
             .unwrap_or_default();
         let breakers = &config.thresholds.breakers;
-        for (key, span) in [
-            ("openFor", breakers.open_for),
-            ("openForAtMost", breakers.open_for_at_most),
-        ] {
+        for (key, span) in [("openFor", breakers.open_for), ("openForAtMost", breakers.open_for_at_most)] {
             if span.0 > Breakers::LONGEST_REJECTION {
                 return Err(ConfigError::OpenTooLong(key));
             }
@@ -77,9 +74,7 @@ impl Config {
 }
 
 fn in_plain_words(error: &serde_saphyr::Error) -> String {
-    let message = error
-        .without_snippet()
-        .render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let message = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
     message.replace("u16", "count (1 to 65535)")
 }
 
@@ -93,29 +88,15 @@ mod tests {
         assert_eq!((clean.mode, clean.rules.len()), (Mode::Off, 1));
         let saved = "\u{feff}---\r\n\r\nmode: off  \r\n\r\nrules:\r\n- name: a\r\n  mode: strict";
         assert_eq!(Config::parse(saved).unwrap(), clean);
-        for empty in [
-            "",
-            "\n",
-            "# nothing yet\n",
-            "{}",
-            "rules:\nwatch:\n",
-            "thresholds:\n  findings:\n",
-        ] {
-            assert_eq!(
-                Config::parse(empty).unwrap(),
-                Config::default(),
-                "{empty:?}"
-            );
+        for empty in ["", "\n", "# nothing yet\n", "{}", "rules:\nwatch:\n", "thresholds:\n  findings:\n"] {
+            assert_eq!(Config::parse(empty).unwrap(), Config::default(), "{empty:?}");
         }
     }
 
     #[test]
     fn the_manual_gives_the_true_defaults() {
         let manual = include_str!("../../docs/configuration.md");
-        let examples = manual
-            .split("```yaml")
-            .skip(1)
-            .filter_map(|rest| rest.split("```").next());
+        let examples = manual.split("```yaml").skip(1).filter_map(|rest| rest.split("```").next());
         let configs: Vec<_> = examples.map(|text| Config::parse(text).unwrap()).collect();
         assert_eq!(configs.last(), Some(&Config::default()));
     }
@@ -131,33 +112,15 @@ mod tests {
             ("mode: audit\n---\nmode: off", ["line 3", "single"]),
             ("\nmemoryMiB: 100000", ["line 2", "65535"]),
             ("rules:\n- namespace:\n  mode: strict", ["line 2", "blank"]),
-            (
-                "rules:\n- resource: apps/deployments\n  mode: off",
-                ["line 2", "deployments.apps"],
-            ),
-            (
-                "watch:\n  excludeResources: [Secret]",
-                ["line 2", "lower case"],
-            ),
+            ("rules:\n- resource: apps/deployments\n  mode: off", ["line 2", "deployments.apps"]),
+            ("watch:\n  excludeResources: [Secret]", ["line 2", "lower case"]),
             ("watch:\n  namespaces: [ci-*]", ["line 2", "exact names"]),
-            (
-                "thresholds:\n  breakers:\n    openFor: 30",
-                ["line 3", "30s"],
-            ),
-            (
-                "thresholds:\n  findings:\n    noOp: 0",
-                ["line 3", "nonzero"],
-            ),
-            (
-                "thresholds: {breakers: {openFor: 4m}}",
-                ["openFor", "3 minutes"],
-            ),
+            ("thresholds:\n  breakers:\n    openFor: 30", ["line 3", "30s"]),
+            ("thresholds:\n  findings:\n    noOp: 0", ["line 3", "nonzero"]),
+            ("thresholds: {breakers: {openFor: 4m}}", ["openFor", "3 minutes"]),
         ] {
             let error = Config::parse(text).unwrap_err().to_string();
-            assert!(
-                parts.iter().all(|part| error.contains(part)),
-                "{text:?} gave: {error}"
-            );
+            assert!(parts.iter().all(|part| error.contains(part)), "{text:?} gave: {error}");
         }
     }
 }

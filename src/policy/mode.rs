@@ -50,16 +50,11 @@ impl Rule {
         fits(&self.controller, subject.controller)
             && fits(&self.namespace, subject.namespace)
             && fits(&self.name, subject.name)
-            && self
-                .resource
-                .as_ref()
-                .is_none_or(|glob| glob.matches_resource(subject.resource))
+            && self.resource.as_ref().is_none_or(|glob| glob.matches_resource(subject.resource))
     }
 
     fn names_platform(&self) -> bool {
-        self.namespace
-            .as_ref()
-            .is_some_and(|glob| is_platform(&glob.pattern()))
+        self.namespace.as_ref().is_some_and(|glob| is_platform(&glob.pattern()))
     }
 }
 
@@ -96,62 +91,15 @@ rules:
         for (why, controller, namespace, name, label, expected) in [
             ("default", "a", "shop", "x", None, Enforce),
             ("label beats default", "a", "shop", "x", Some(Audit), Audit),
-            (
-                "rule beats label",
-                "sa:noisy",
-                "shop",
-                "test-1",
-                Some(Strict),
-                Off,
-            ),
+            ("rule beats label", "sa:noisy", "shop", "test-1", Some(Strict), Off),
             ("later rule", "a", "shop", "test-1", Some(Off), Strict),
-            (
-                "default spares the platform",
-                "a",
-                "kube-public",
-                "x",
-                None,
-                Audit,
-            ),
-            (
-                "so does a rule that does not name it",
-                "a",
-                "openshift-dns",
-                "test-1",
-                None,
-                Audit,
-            ),
-            (
-                "a label names it",
-                "a",
-                "kube-public",
-                "x",
-                Some(Enforce),
-                Enforce,
-            ),
-            (
-                "a label turns it off",
-                "a",
-                "kube-public",
-                "x",
-                Some(Off),
-                Off,
-            ),
-            (
-                "a rule names it",
-                "a",
-                "openshift-ingress",
-                "x",
-                None,
-                Strict,
-            ),
+            ("default spares the platform", "a", "kube-public", "x", None, Audit),
+            ("so does a rule that does not name it", "a", "openshift-dns", "test-1", None, Audit),
+            ("a label names it", "a", "kube-public", "x", Some(Enforce), Enforce),
+            ("a label turns it off", "a", "kube-public", "x", Some(Off), Off),
+            ("a rule names it", "a", "openshift-ingress", "x", None, Strict),
         ] {
-            let subject = Subject {
-                controller,
-                resource: "deployments.apps",
-                namespace,
-                name,
-            };
+            let subject = Subject { controller, resource: "deployments.apps", namespace, name };
             assert_eq!(config.mode_for(subject, label), expected, "{why}");
         }
     }

@@ -31,7 +31,9 @@ impl TryFrom<String> for Span {
             .ok()
             .filter(|span| span.is_positive() && *span <= year)
             .map(|span| Self(span.unsigned_abs()))
-            .ok_or_else(|| format!("{text:?} is not a time such as 500ms, 30s, 10m or 24h, above zero and up to a year"))
+            .ok_or_else(|| {
+                format!("{text:?} is not a time such as 500ms, 30s, 10m or 24h, above zero and up to a year")
+            })
     }
 }
 
@@ -46,17 +48,11 @@ pub struct Rate {
 impl Rate {
     /// So many times, however slow.
     pub fn ever(count: NonZeroU16) -> Self {
-        Self {
-            count,
-            within: Span(Duration::MAX),
-        }
+        Self { count, within: Span(Duration::MAX) }
     }
 
     pub fn new(count: u16, within: Span) -> Self {
-        Self {
-            count: at_least_one(count),
-            within,
-        }
+        Self { count: at_least_one(count), within }
     }
 }
 

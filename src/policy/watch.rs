@@ -26,11 +26,7 @@ fn is_review(group: &str, resource: &str) -> bool {
 
 /// A resource as kubectl spells it: `secrets`, `deployments.apps`.
 pub fn qualified<'a>(group: &str, resource: &'a str) -> Cow<'a, str> {
-    if group.is_empty() {
-        resource.into()
-    } else {
-        [resource, ".", group].concat().into()
-    }
+    if group.is_empty() { resource.into() } else { [resource, ".", group].concat().into() }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -64,35 +60,24 @@ impl Default for Watch {
 impl Watch {
     /// Every namespace that is left out by name, the guard's own aside.
     pub fn excluded_namespaces(&self) -> impl Iterator<Item = &str> {
-        self.exclude_namespaces
-            .iter()
-            .map(String::as_str)
-            .chain(["kube-node-lease"])
+        self.exclude_namespaces.iter().map(String::as_str).chain(["kube-node-lease"])
     }
 
     /// Cluster-scoped objects, whose namespace is empty, are always covered.
     pub fn covers_namespace(&self, namespace: &str) -> bool {
-        let wanted =
-            self.namespaces.is_empty() || self.namespaces.iter().any(|name| name == namespace);
+        let wanted = self.namespaces.is_empty() || self.namespaces.iter().any(|name| name == namespace);
         namespace.is_empty() || wanted && !self.excluded_namespaces().any(|name| name == namespace)
     }
 
     /// `subresource` is empty for the object itself.
     pub fn covers_resource(&self, group: &str, resource: &str, subresource: &str) -> bool {
-        let never = NEVER
-            .iter()
-            .any(|&(g, r)| g == group && (r == "*" || r == resource))
+        let never = NEVER.iter().any(|&(g, r)| g == group && (r == "*" || r == resource))
             || is_review(group, resource)
             || !matches!(subresource, "" | "status" | "scale")
             || (group, resource, subresource) == ("", "nodes", "status");
-        let listed = |globs: &[Glob]| {
-            globs
-                .iter()
-                .any(|glob| glob.matches_resource(&qualified(group, resource)))
-        };
-        !never
-            && (self.resources.is_empty() || listed(&self.resources))
-            && !listed(&self.exclude_resources)
+        let listed =
+            |globs: &[Glob]| globs.iter().any(|glob| glob.matches_resource(&qualified(group, resource)));
+        !never && (self.resources.is_empty() || listed(&self.resources)) && !listed(&self.exclude_resources)
     }
 }
 
@@ -102,9 +87,7 @@ mod tests {
 
     #[test]
     fn leaves_out_what_is_noisy_by_design_and_what_is_excluded() {
-        let watch = Config::parse("watch: {excludeResources: [secrets, '*.argoproj.io']}")
-            .unwrap()
-            .watch;
+        let watch = Config::parse("watch: {excludeResources: [secrets, '*.argoproj.io']}").unwrap().watch;
         assert!(watch.covers_resource("apps", "deployments", "scale"));
         assert!(watch.covers_resource("", "nodes", ""));
         for (group, resource, subresource) in [
@@ -115,14 +98,9 @@ mod tests {
             ("", "secrets", ""),
             ("argoproj.io", "applications", "status"),
         ] {
-            assert!(
-                !watch.covers_resource(group, resource, subresource),
-                "{resource}"
-            );
+            assert!(!watch.covers_resource(group, resource, subresource), "{resource}");
         }
         assert!(watch.covers_namespace("shop") && watch.covers_namespace(""));
-        assert!(
-            !watch.covers_namespace("kube-system") && !watch.covers_namespace("kube-node-lease")
-        );
+        assert!(!watch.covers_namespace("kube-system") && !watch.covers_namespace("kube-node-lease"));
     }
 }

@@ -38,11 +38,7 @@ impl Card {
             ("unproven", Vec::from_iter(worst.unproven.then(unproven))),
         ];
         facts.retain(|(_, lines)| lines.iter().any(|line| !line.is_empty()));
-        Self {
-            title: title(worst),
-            facts,
-            advice: Prose::sentence(&worst.advice),
-        }
+        Self { title: title(worst), facts, advice: Prose::sentence(&worst.advice) }
     }
 }
 
@@ -94,17 +90,11 @@ fn writer(user: &str, field_manager: Option<&str>) -> Prose {
 }
 
 fn controller(problem: &Problem<'_>) -> Prose {
-    writer(
-        &problem.controller(),
-        problem.worst.field_manager.as_deref(),
-    )
+    writer(&problem.controller(), problem.worst.field_manager.as_deref())
 }
 
 fn opposing(problem: &Problem<'_>) -> Option<Prose> {
-    Some(writer(
-        &problem.opponent()?,
-        problem.worst.opponent_field_manager.as_deref(),
-    ))
+    Some(writer(&problem.opponent()?, problem.worst.opponent_field_manager.as_deref()))
 }
 
 fn namespaces(problem: &Problem<'_>) -> Prose {
@@ -114,9 +104,7 @@ fn namespaces(problem: &Problem<'_>) -> Prose {
         0 | 1 => String::new(),
         _ => format!("{}: ", counted(total, "namespace")),
     };
-    Prose::default()
-        .plain(&lead)
-        .names(all.iter().take(NAMES_SHOWN), total)
+    Prose::default().plain(&lead).names(all.iter().take(NAMES_SHOWN), total)
 }
 
 fn objects(problem: &Problem<'_>) -> Prose {
@@ -141,13 +129,8 @@ fn fields(finding: &Finding) -> Vec<Prose> {
         FindingKind::Fight => " against ",
         _ => " in place of ",
     };
-    let valued = (finding.values.iter()).map(|v| {
-        path(&v.field)
-            .plain(": ")
-            .name(&v.value)
-            .plain(between)
-            .name(&v.other)
-    });
+    let valued = (finding.values.iter())
+        .map(|v| path(&v.field).plain(": ").name(&v.value).plain(between).name(&v.other));
     let bare = finding.fields.iter().filter(|field| !has_values(field));
     valued.chain(bare.map(|field| path(field))).collect()
 }
@@ -167,10 +150,9 @@ fn how_often(problem: &Problem<'_>) -> Prose {
 
 fn when(problem: &Problem<'_>) -> Prose {
     let worst = problem.worst;
-    let (first, last) = (problem.findings.iter())
-        .fold((worst.first_seen, worst.last_seen), |seen, f| {
-            (seen.0.min(f.first_seen), seen.1.max(f.last_seen))
-        });
+    let (first, last) = (problem.findings.iter()).fold((worst.first_seen, worst.last_seen), |seen, f| {
+        (seen.0.min(f.first_seen), seen.1.max(f.last_seen))
+    });
     let state = match problem.sum(|f| f.ended.into()) {
         _ if worst.ended => "ended".to_owned(),
         0 => "ongoing".to_owned(),
@@ -189,10 +171,7 @@ fn missing(problem: &Problem<'_>) -> Option<Prose> {
 }
 
 fn stopped(problem: &Problem<'_>) -> Prose {
-    let acts = [
-        ("rejected", problem.sum(|f| f.rejected)),
-        ("absorbed", problem.sum(|f| f.absorbed)),
-    ];
+    let acts = [("rejected", problem.sum(|f| f.rejected)), ("absorbed", problem.sum(|f| f.absorbed))];
     let done: Vec<_> = (acts.iter().filter(|(_, count)| *count > 0))
         .map(|(act, count)| format!("{act} {}", counted(*count, "request")))
         .collect();

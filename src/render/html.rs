@@ -50,11 +50,9 @@ fn chart(ranks: &[Rank<'_>]) -> Markup {
     let mut busiest: Vec<_> = (0..ranks.len()).collect();
     busiest.sort_by_cached_key(|place| Reverse(ranks[*place].count()));
     busiest.truncate(BUSIEST_SHOWN);
-    let most = busiest
-        .first()
-        .map_or(1, |place| ranks[*place].count().max(1));
-    let (shown, folded): (Vec<_>, Vec<_>) = (ranks.iter().enumerate())
-        .partition(|(place, _)| *place < WORST_SHOWN || busiest.contains(place));
+    let most = busiest.first().map_or(1, |place| ranks[*place].count().max(1));
+    let (shown, folded): (Vec<_>, Vec<_>) =
+        (ranks.iter().enumerate()).partition(|(place, _)| *place < WORST_SHOWN || busiest.contains(place));
     html! {
         h2 { "Controllers" span.muted { "worst first; a bar is the number of churning writes" } }
         section.chart {

@@ -33,18 +33,10 @@ struct Group<'a> {
 }
 
 pub fn render(view: &View<'_>) -> anyhow::Result<String> {
-    let groups = view
-        .problems
-        .iter()
-        .filter(|problem| problem.findings.len() > 1);
+    let groups = view.problems.iter().filter(|problem| problem.findings.len() > 1);
     let json = serde_json::to_string_pretty(&Document {
         controllers: &view.report.controllers,
-        findings: view
-            .problems
-            .iter()
-            .flat_map(|p| &p.findings)
-            .copied()
-            .collect(),
+        findings: view.problems.iter().flat_map(|p| &p.findings).copied().collect(),
         groups: groups
             .map(|problem| Group {
                 kind: problem.worst.kind,

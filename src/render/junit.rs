@@ -35,13 +35,7 @@ fn failures(view: &View<'_>) -> Result<Vec<Failure>, fmt::Error> {
         let message = format!("{}: {}", problem.status(), card.title);
         let mut details = String::from("\n");
         text::facts(&mut details, card, Terminal::default())?;
-        failures.push(Failure {
-            class,
-            name,
-            kind: problem.worst.kind.as_str(),
-            message,
-            details,
-        });
+        failures.push(Failure { class, name, kind: problem.worst.kind.as_str(), message, details });
     }
     Ok(failures)
 }

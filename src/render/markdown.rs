@@ -32,12 +32,7 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
     for (place, problem) in (1..).zip(&view.problems) {
         let (card, worst) = (Card::of(problem), problem.worst);
         writeln!(out, "\n## {place}. {}\n", Inline(&card.title))?;
-        writeln!(
-            out,
-            "- **finding:** `{}`, {} severity",
-            card::kind(worst),
-            worst.severity
-        )?;
+        writeln!(out, "- **finding:** `{}`, {} severity", card::kind(worst), worst.severity)?;
         for (label, lines) in &card.facts {
             write!(out, "- **{label}:**")?;
             let before = if lines.len() == 1 { " " } else { "\n  - " };
@@ -50,18 +45,11 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
         writeln!(out, "\n**Suggested fix:** {}", Inline(&card.advice))?;
     }
     if !view.problems.is_empty() {
-        write!(
-            out,
-            "\n{HOW_TO_REPRODUCE}\n```sh\nchurnguard check --for 5m"
-        )?;
+        write!(out, "\n{HOW_TO_REPRODUCE}\n```sh\nchurnguard check --for 5m")?;
         for rank in rank(view) {
             // Whatever a shell, Markdown or the flag would act on becomes the wildcard for one character.
             let odd = |c: char| !c.is_ascii_alphanumeric() && !":.-_@*".contains(c);
-            write!(
-                out,
-                " \\\n  --controller='{}'",
-                rank.controller.replace(odd, "?")
-            )?;
+            write!(out, " \\\n  --controller='{}'", rank.controller.replace(odd, "?"))?;
         }
         writeln!(out, "\n```")?;
     }

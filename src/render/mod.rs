@@ -28,8 +28,7 @@ pub use text::Terminal;
 use crate::report::{Report, Severity};
 use problem::Problem;
 
-const QUIET: &str =
-    "No churn found. Only writes are watched: reads (get, list and watch) are not watched.";
+const QUIET: &str = "No churn found. Only writes are watched: reads (get, list and watch) are not watched.";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -112,15 +111,10 @@ impl<'a> View<'a> {
     /// The whole report in a sentence.
     fn summary(&self) -> String {
         if self.problems.is_empty() {
-            return self
-                .blind
-                .map_or(self.quiet, |_| "Could not tell.")
-                .to_owned();
+            return self.blind.map_or(self.quiet, |_| "Could not tell.").to_owned();
         }
-        let parts: Vec<_> = self
-            .tally()
-            .map(|(label, count)| format!("{} {label}", prose::number(count as u64)))
-            .collect();
+        let parts: Vec<_> =
+            self.tally().map(|(label, count)| format!("{} {label}", prose::number(count as u64))).collect();
         let problems = counted(self.problems.len() as u64, "problem");
         format!("{problems}: {}.", parts.join(", "))
     }
@@ -129,11 +123,7 @@ impl<'a> View<'a> {
     fn tally(&self) -> impl Iterator<Item = (&'static str, usize)> {
         let severities = Severity::ALL.iter().rev().map(|severity| severity.as_str());
         severities.chain([problem::ENDED]).filter_map(|status| {
-            let count = self
-                .problems
-                .iter()
-                .filter(|p| p.status() == status)
-                .count();
+            let count = self.problems.iter().filter(|p| p.status() == status).count();
             (count > 0).then_some((status, count))
         })
     }
@@ -145,9 +135,6 @@ impl<'a> View<'a> {
 
     fn dateline(&self) -> String {
         let (source, now) = (printable(&self.origin.source), prose::time(self.origin.now));
-        format!(
-            "From {source}, as of {now}, by churnguard {}.",
-            env!("CARGO_PKG_VERSION")
-        )
+        format!("From {source}, as of {now}, by churnguard {}.", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -24,19 +24,11 @@ pub struct Problem<'a> {
 impl<'a> Problem<'a> {
     /// The severity, or that it has ended everywhere.
     pub fn status(&self) -> &'static str {
-        if self.worst.ended {
-            ENDED
-        } else {
-            self.worst.severity.as_str()
-        }
+        if self.worst.ended { ENDED } else { self.worst.severity.as_str() }
     }
 
     pub fn sum(&self, of: impl Fn(&Finding) -> u64) -> u64 {
-        self.findings
-            .iter()
-            .copied()
-            .map(of)
-            .fold(0, u64::saturating_add)
+        self.findings.iter().copied().map(of).fold(0, u64::saturating_add)
     }
 
     /// What is going on now; or what went on, once all has ended.
@@ -52,9 +44,7 @@ impl<'a> Problem<'a> {
 
     /// Whether more than one service account has it.
     pub fn is_shared(&self) -> bool {
-        self.findings
-            .iter()
-            .any(|f| f.controller != self.worst.controller)
+        self.findings.iter().any(|f| f.controller != self.worst.controller)
     }
 
     /// The controller's name, or a pattern for all of them that `--controller` takes.
@@ -63,10 +53,7 @@ impl<'a> Problem<'a> {
     }
 
     pub fn opponent(&self) -> Option<String> {
-        let several = self
-            .findings
-            .iter()
-            .any(|f| f.opponent != self.worst.opponent);
+        let several = self.findings.iter().any(|f| f.opponent != self.worst.opponent);
         Some(user_pattern(self.worst.opponent.as_ref()?, several))
     }
 }
@@ -92,30 +79,18 @@ pub fn group(findings: &[Finding]) -> Vec<Problem<'_>> {
     let mut places = HashMap::with_capacity(sorted.len());
     for finding in sorted {
         let key = (
-            FindingKey {
-                controller: "",
-                namespace: "",
-                ..finding.key()
-            },
+            FindingKey { controller: "", namespace: "", ..finding.key() },
             role(&finding.controller),
             finding.opponent.as_deref().map(role),
             // Each dangling registration is mended by a command of its own.
             (finding.kind == FindingKind::Dangling).then_some(&finding.advice),
         );
         let place = *places.entry(key).or_insert_with(|| {
-            problems.push(Problem {
-                worst: finding,
-                findings: Vec::new(),
-            });
+            problems.push(Problem { worst: finding, findings: Vec::new() });
             problems.len() - 1
         });
         problems[place].findings.push(finding);
     }
-    problems.sort_by_cached_key(|p| {
-        (
-            p.worst.ended,
-            Reverse((p.worst.severity, p.sum(|f| f.count))),
-        )
-    });
+    problems.sort_by_cached_key(|p| (p.worst.ended, Reverse((p.worst.severity, p.sum(|f| f.count)))));
     problems
 }

@@ -17,9 +17,7 @@ pub fn is_unprintable(c: char) -> bool {
 /// Spells out each unprintable character, as in `\u{1b}`, so that the reader sees it was there.
 pub fn printable(text: &str) -> Cow<'_, str> {
     // Nearly all text is plain ASCII, which a loop with no early exit checks many bytes at a time.
-    let plain = text
-        .bytes()
-        .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    let plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
     if plain || !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }
@@ -72,9 +70,7 @@ impl Prose {
     pub fn names(mut self, names: impl IntoIterator<Item = impl AsRef<str>>, total: u64) -> Self {
         let mut shown = 0;
         for name in names {
-            self = self
-                .plain(if shown == 0 { "" } else { ", " })
-                .name(name.as_ref());
+            self = self.plain(if shown == 0 { "" } else { ", " }).name(name.as_ref());
             shown += 1;
         }
         match total.saturating_sub(shown) {
@@ -129,9 +125,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 /// A rate or a span of time, with no more digits than tell something.
 pub fn measure(value: f64) -> String {
     match value {
-        10.0.. => format!("{value:.0}")
-            .parse()
-            .map_or_else(|_| format!("{value:.1e}"), number),
+        10.0.. => format!("{value:.0}").parse().map_or_else(|_| format!("{value:.1e}"), number),
         0.1.. => format!("{value:.1}"),
         _ => format!("{value:.3}"),
     }

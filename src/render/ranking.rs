@@ -19,10 +19,7 @@ pub struct Rank<'a> {
 
 impl Rank<'_> {
     pub fn count(&self) -> u64 {
-        self.findings
-            .iter()
-            .map(|f| f.count)
-            .fold(0, u64::saturating_add)
+        self.findings.iter().map(|f| f.count).fold(0, u64::saturating_add)
     }
 
     /// A service account as `namespace/name`, which `--controller` also takes.
@@ -45,18 +42,11 @@ pub fn rank<'a>(view: &'a View<'_>) -> Vec<Rank<'a>> {
     for problem in &view.problems {
         let user = problem.worst.controller.as_str();
         let controller = user_pattern(user, sharing.contains(user));
-        let place = *places
-            .entry(controller)
-            .or_insert_with_key(|controller: &String| {
-                let controller = controller.clone();
-                ranks.push(Rank {
-                    controller,
-                    worst: problem,
-                    problems: 0,
-                    findings: Vec::new(),
-                });
-                ranks.len() - 1
-            });
+        let place = *places.entry(controller).or_insert_with_key(|controller: &String| {
+            let controller = controller.clone();
+            ranks.push(Rank { controller, worst: problem, problems: 0, findings: Vec::new() });
+            ranks.len() - 1
+        });
         ranks[place].problems += 1;
         ranks[place].findings.extend(&problem.findings);
     }

@@ -7,20 +7,10 @@ use insta::assert_snapshot;
 use super::*;
 use crate::report::{Cause, FieldValues, Finding, FindingKind};
 
-const FORMATS: [Format; 5] = [
-    Format::Text,
-    Format::Json,
-    Format::Markdown,
-    Format::Html,
-    Format::Junit,
-];
+const FORMATS: [Format; 5] = [Format::Text, Format::Json, Format::Markdown, Format::Html, Format::Junit];
 
 fn origin() -> Origin {
-    Origin {
-        source: "context prod".into(),
-        now: "2026-03-04T10:15:00Z".parse().unwrap(),
-        notes: Vec::new(),
-    }
+    Origin { source: "context prod".into(), now: "2026-03-04T10:15:00Z".parse().unwrap(), notes: Vec::new() }
 }
 
 fn finding(kind: FindingKind, account: &str, resource: &str, count: u32) -> Finding {
@@ -35,10 +25,9 @@ fn finding(kind: FindingKind, account: &str, resource: &str, count: u32) -> Find
         rate_per_minute: f64::from(count) / 15.0,
         first_seen: "2026-03-04T10:00:00Z".parse().unwrap(),
         last_seen: "2026-03-04T10:14:58.5Z".parse().unwrap(),
-        advice:
-            "Compare the object with the stored one before writing it, and leave it alone when \
+        advice: "Compare the object with the stored one before writing it, and leave it alone when \
                  they agree. `kubectl get deployment web -o yaml` shows what is stored."
-                .into(),
+            .into(),
         ..Finding::default()
     }
 }
@@ -60,10 +49,7 @@ fn route_loop(namespace: &str) -> Finding {
 }
 
 fn report_of(findings: impl IntoIterator<Item = Finding>) -> Report {
-    Report {
-        controllers: Vec::new(),
-        findings: findings.into_iter().collect(),
-    }
+    Report { controllers: Vec::new(), findings: findings.into_iter().collect() }
 }
 
 fn sample() -> Report {
@@ -72,23 +58,14 @@ fn sample() -> Report {
             objects: vec!["a".into(), "b".into()],
             object_count: 100,
             subresource: Some("status".into()),
-            ..finding(
-                FindingKind::NoOp,
-                "ops:workers",
-                "workers.example.com",
-                9000,
-            )
+            ..finding(FindingKind::NoOp, "ops:workers", "workers.example.com", 9000)
         },
         Finding {
             severity: Severity::Medium,
             field_manager: Some("shop-operator".into()),
             opponent: Some("system:serviceaccount:kube-system:horizontal-pod-autoscaler".into()),
             fields: vec!["spec.replicas".into()],
-            values: vec![FieldValues {
-                field: "spec.replicas".into(),
-                value: "1".into(),
-                other: "2".into(),
-            }],
+            values: vec![FieldValues { field: "spec.replicas".into(), value: "1".into(), other: "2".into() }],
             ..finding(FindingKind::Fight, "ops:shop", "deployments.apps", 60)
         },
         Finding {
@@ -107,28 +84,16 @@ fn sample() -> Report {
             namespace: String::new(),
             controller: "alice".into(),
             user_agent: Some("sync/1.2".into()),
-            ..finding(
-                FindingKind::Hot,
-                "",
-                "clusterroles.rbac.authorization.k8s.io",
-                12,
-            )
+            ..finding(FindingKind::Hot, "", "clusterroles.rbac.authorization.k8s.io", 12)
         },
     ];
-    report_of(
-        others
-            .into_iter()
-            .chain((0..5).map(|n| route_loop(&format!("hosted-{n}")))),
-    )
+    report_of(others.into_iter().chain((0..5).map(|n| route_loop(&format!("hosted-{n}")))))
 }
 
 /// Without the version, so that a release changes no snapshot.
 fn show(report: &Report, format: Format) -> String {
     let shown = View::new(report, &origin()).render(format).unwrap();
-    shown.replace(
-        concat!("churnguard ", env!("CARGO_PKG_VERSION")),
-        "churnguard VERSION",
-    )
+    shown.replace(concat!("churnguard ", env!("CARGO_PKG_VERSION")), "churnguard VERSION")
 }
 
 fn top(report: &Report) -> String {
@@ -156,11 +121,7 @@ fn text_fits_its_width_and_has_colour_only_when_asked() {
             let view = View::new(&report, &origin).on(Terminal { width, colour });
             for text in [view.render(Format::Text).unwrap(), view.top().unwrap()] {
                 assert_eq!(text.contains('\x1b'), colour);
-                assert!(
-                    text.lines()
-                        .all(|line| console::measure_text_width(line) <= width.into()),
-                    "{text}"
-                );
+                assert!(text.lines().all(|line| console::measure_text_width(line) <= width.into()), "{text}");
             }
         }
     }
@@ -171,19 +132,10 @@ fn quiet_says_that_reads_are_not_watched_and_blind_never_says_quiet() {
     let (report, origin) = (Report::default(), origin());
     assert!(top(&report).contains("reads (get, list and watch) are not watched"));
     for format in FORMATS {
-        let blind = View::new(&report, &origin)
-            .blind(Some("The guard died."))
-            .render(format)
-            .unwrap();
-        assert!(
-            blind.contains("The guard died.") && !blind.contains("No churn"),
-            "{blind}"
-        );
+        let blind = View::new(&report, &origin).blind(Some("The guard died.")).render(format).unwrap();
+        assert!(blind.contains("The guard died.") && !blind.contains("No churn"), "{blind}");
         assert_eq!(blind.contains("<error"), format == Format::Junit);
-        assert_eq!(
-            show(&report, format).contains(QUIET),
-            format != Format::Json
-        );
+        assert_eq!(show(&report, format).contains(QUIET), format != Format::Json);
     }
 }
 
@@ -212,29 +164,19 @@ fn only_the_same_finding_of_same_named_accounts_is_one_problem() {
 
 #[test]
 fn a_problem_is_ongoing_until_it_has_ended_everywhere() {
-    let ended = |namespace| Finding {
-        ended: true,
-        ..route_loop(namespace)
-    };
+    let ended = |namespace| Finding { ended: true, ..route_loop(namespace) };
     let text = show(&report_of([ended("one"), route_loop("two")]), Format::Text);
     assert!(
         text.contains("450 times, 15 a minute") && text.contains("ongoing, but ended in 1 place"),
         "{text}"
     );
-    assert!(
-        show(&report_of([ended("one"), ended("two")]), Format::Text).contains("ENDED recreate")
-    );
+    assert!(show(&report_of([ended("one"), ended("two")]), Format::Text).contains("ENDED recreate"));
 }
 
 #[test]
 fn junit_tests_have_distinct_names() {
-    let other = Finding {
-        fields: vec!["spec".into()],
-        ..route_loop("one")
-    };
-    assert!(
-        show(&report_of([route_loop("one"), other]), Format::Junit).contains("unchanged (2)\"")
-    );
+    let other = Finding { fields: vec!["spec".into()], ..route_loop("one") };
+    assert!(show(&report_of([route_loop("one"), other]), Format::Junit).contains("unchanged (2)\""));
 }
 
 const HOSTILE: &str = "\"'></code><img src=x onerror=alert(1)>]]>&amp;\x1b[2J\x1b]0;t\x07\u{9b}31m\0\x7f\r\n\
@@ -253,23 +195,12 @@ fn hostile() -> (Report, Origin) {
         namespace: text(),
         objects: vec![text()],
         fields: vec![format!("bare{HOSTILE}")],
-        values: vec![FieldValues {
-            field: text(),
-            value: text(),
-            other: text(),
-        }],
+        values: vec![FieldValues { field: text(), value: text(), other: text() }],
         owner: Some(text()),
         advice: text(),
         ..route_loop("")
     };
-    (
-        report_of([finding]),
-        Origin {
-            source: text(),
-            notes: vec![text()],
-            ..origin()
-        },
-    )
+    (report_of([finding]), Origin { source: text(), notes: vec![text()], ..origin() })
 }
 
 #[test]
@@ -279,26 +210,17 @@ fn hostile_text_stays_text() {
     let shown = |format| view.render(format).unwrap();
     for text in FORMATS.map(shown).into_iter().chain([view.top().unwrap()]) {
         let raw = "\x1b\x07\u{9b}\0\x7f\r\u{202e}\u{2066}\u{ffff}\u{e0041}";
-        assert!(
-            !text.contains(|c| raw.contains(c)) && !text.contains("\n# ["),
-            "{text:?}"
-        );
+        assert!(!text.contains(|c| raw.contains(c)) && !text.contains("\n# ["), "{text:?}");
     }
     for markup in [shown(Format::Html), shown(Format::Junit)] {
         assert!(markup.contains("&lt;img") && markup.contains("&amp;amp;"));
         assert!(!markup.contains("<img") && !markup.contains("]]>") && !markup.contains("\"'>"));
     }
-    assert_eq!(
-        serde_json::from_str::<Report>(&shown(Format::Json)).unwrap(),
-        report
-    );
+    assert_eq!(serde_json::from_str::<Report>(&shown(Format::Json)).unwrap(), report);
 
     let mut lines = String::new();
     for line in shown(Format::Markdown).lines() {
-        if ["- **objects", "**Suggested"]
-            .iter()
-            .any(|start| line.starts_with(start))
-        {
+        if ["- **objects", "**Suggested"].iter().any(|start| line.starts_with(start)) {
             writeln!(lines, "{line}").unwrap();
         }
     }

@@ -20,10 +20,7 @@ pub struct Terminal {
 
 impl Default for Terminal {
     fn default() -> Self {
-        Self {
-            width: 100,
-            colour: false,
-        }
+        Self { width: 100, colour: false }
     }
 }
 
@@ -50,17 +47,10 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
         let card = Card::of(problem);
         let (status, kind) = (problem.status(), card::kind(problem.worst));
         let badge = terminal.style().bold().color256(colour_of(status));
-        let (badge, bold_kind) = (
-            badge.apply_to(status.to_uppercase()),
-            terminal.style().bold().apply_to(&kind),
-        );
+        let (badge, bold_kind) =
+            (badge.apply_to(status.to_uppercase()), terminal.style().bold().apply_to(&kind));
         write!(out, "\n{badge} {bold_kind}: ")?;
-        wrap(
-            &mut out,
-            &card.title,
-            status.len() + kind.len() + 3,
-            terminal,
-        );
+        wrap(&mut out, &card.title, status.len() + kind.len() + 3, terminal);
         facts(&mut out, card, terminal)?;
     }
     notes(&mut out, view)?;
@@ -68,21 +58,9 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
 }
 
 pub fn facts(out: &mut String, card: Card, terminal: Terminal) -> fmt::Result {
-    for (label, lines) in card
-        .facts
-        .into_iter()
-        .chain([("advice", vec![card.advice])])
-    {
-        for (line, label) in lines
-            .iter()
-            .zip([label].into_iter().chain(std::iter::repeat("")))
-        {
-            write!(
-                out,
-                "  {:1$}",
-                terminal.style().dim().apply_to(label),
-                INDENT - 2
-            )?;
+    for (label, lines) in card.facts.into_iter().chain([("advice", vec![card.advice])]) {
+        for (line, label) in lines.iter().zip([label].into_iter().chain(std::iter::repeat(""))) {
+            write!(out, "  {:1$}", terminal.style().dim().apply_to(label), INDENT - 2)?;
             wrap(out, line, INDENT, terminal);
         }
     }
@@ -103,11 +81,7 @@ pub fn notes(out: &mut String, view: &View<'_>) -> fmt::Result {
 pub fn wrap(out: &mut String, prose: &Prose, indent: usize, terminal: Terminal) {
     let mut column = indent;
     for word in words(prose).split('\n').filter(|word| !word.is_empty()) {
-        let width = if word.is_ascii() {
-            word.len()
-        } else {
-            measure_text_width(word)
-        };
+        let width = if word.is_ascii() { word.len() } else { measure_text_width(word) };
         if column > indent && column + 1 + width > terminal.width.into() {
             out.push('\n');
             out.extend(std::iter::repeat_n(' ', indent));

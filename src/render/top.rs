@@ -2,9 +2,7 @@
 
 use std::fmt::{self, Write as _};
 
-use comfy_table::{
-    Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, Table, presets,
-};
+use comfy_table::{Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, Table, presets};
 
 use super::prose::{counted, measure, number, printable};
 use super::ranking::{Rank, rank};
@@ -48,10 +46,7 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
 }
 
 fn row(rank: &Rank<'_>) -> [Cell; 5] {
-    let ongoing = rank
-        .findings
-        .iter()
-        .filter(|f| !f.ended && f.kind != FindingKind::Dangling);
+    let ongoing = rank.findings.iter().filter(|f| !f.ended && f.kind != FindingKind::Dangling);
     let rate = ongoing.map(|f| f.rate_per_minute).reduce(|a, b| a + b);
     let status = rank.worst.status();
     [
@@ -74,9 +69,5 @@ fn worst_problem(rank: &Rank<'_>) -> String {
         0 => String::new(),
         more => format!(" (+{more} more)"),
     };
-    format!(
-        "{} {}{spread}{others}",
-        card::kind(finding),
-        printable(plural)
-    )
+    format!("{} {}{spread}{others}", card::kind(finding), printable(plural))
 }

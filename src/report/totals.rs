@@ -90,15 +90,11 @@ impl Totals {
 
     /// Reviews that changed nothing that matters.
     pub fn churn(&self) -> u64 {
-        self.no_op
-            .saturating_add(self.cosmetic)
-            .saturating_add(self.recreate)
+        self.no_op.saturating_add(self.cosmetic).saturating_add(self.recreate)
     }
 
     pub fn reviews(&self) -> u64 {
-        self.churn()
-            .saturating_add(self.changed)
-            .saturating_add(self.unexamined)
+        self.churn().saturating_add(self.changed).saturating_add(self.unexamined)
     }
 
     /// Combines two sets of totals, counter by counter.

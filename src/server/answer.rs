@@ -56,10 +56,7 @@ struct Addressed<'a> {
 
 impl Answer {
     pub fn warning(text: String) -> Self {
-        Self {
-            warnings: Some([text]),
-            ..Self::default()
-        }
+        Self { warnings: Some([text]), ..Self::default() }
     }
 
     pub fn unexamined(fault: Fault) -> Self {
@@ -77,11 +74,7 @@ impl Answer {
         let envelope = Envelope {
             api_version: "admission.k8s.io/v1",
             kind: "AdmissionReview",
-            response: Addressed {
-                uid,
-                allowed: self.rejection.is_none(),
-                answer: self,
-            },
+            response: Addressed { uid, allowed: self.rejection.is_none(), answer: self },
         };
         let mut body = Vec::with_capacity(512);
         match serde_json::to_writer(&mut body, &envelope) {
@@ -113,11 +106,7 @@ impl From<Decision> for Answer {
 
 impl From<Patch> for Answer {
     fn from(Patch(patch): Patch) -> Self {
-        Self {
-            patch_type: Some("JSONPatch"),
-            patch: Some(STANDARD.encode(patch)),
-            ..Self::default()
-        }
+        Self { patch_type: Some("JSONPatch"), patch: Some(STANDARD.encode(patch)), ..Self::default() }
     }
 }
 

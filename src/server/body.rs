@@ -40,15 +40,8 @@ pub struct Body<'a> {
 impl Budget {
     /// Reads a body. With a fault it is only the beginning, which may still hold the uid.
     pub async fn read(&self, mut incoming: Incoming) -> (Body<'_>, Option<Fault>) {
-        let mut body = Body {
-            bytes: Vec::new(),
-            charged: 0,
-            budget: self,
-        };
-        let fault = timeout(DEADLINE, body.fill(&mut incoming))
-            .await
-            .unwrap_or(Err(Fault::Timeout))
-            .err();
+        let mut body = Body { bytes: Vec::new(), charged: 0, budget: self };
+        let fault = timeout(DEADLINE, body.fill(&mut incoming)).await.unwrap_or(Err(Fault::Timeout)).err();
         if matches!(fault, Some(Fault::TooLarge | Fault::Overloaded)) {
             discard(incoming);
         }
@@ -60,9 +53,7 @@ impl Budget {
 /// and the caller would lose the answer.
 pub fn discard(mut incoming: Incoming) {
     if !incoming.is_end_stream() {
-        tokio::spawn(timeout(DEADLINE * 4, async move {
-            while let Some(Ok(_)) = incoming.frame().await {}
-        }));
+        tokio::spawn(timeout(DEADLINE * 4, async move { while let Some(Ok(_)) = incoming.frame().await {} }));
     }
 }
 
@@ -110,11 +101,7 @@ impl Body<'_> {
             None => (needed * 2).min(MAX_REVIEW),
         };
         let capacity = capacity.max(needed);
-        let limit = if declared.unwrap_or(needed) > LARGE {
-            BUDGET_FOR_LARGE
-        } else {
-            BUDGET
-        };
+        let limit = if declared.unwrap_or(needed) > LARGE { BUDGET_FOR_LARGE } else { BUDGET };
         let extra = capacity - self.charged;
         self.budget
             .used

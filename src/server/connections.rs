@@ -54,12 +54,7 @@ pub struct Seat {
 impl Connections {
     /// Counts the connections of both classes in `open`.
     pub fn new(caps: Caps, open: Gauge) -> Arc<Self> {
-        Arc::new(Self {
-            caps,
-            open,
-            ticks: AtomicU64::new(1),
-            classes: Mutex::default(),
-        })
+        Arc::new(Self { caps, open, ticks: AtomicU64::new(1), classes: Mutex::default() })
     }
 
     /// Seats a stranger, displacing the oldest one if need be.
@@ -74,11 +69,7 @@ impl Connections {
         }
         strangers.insert(id, activity.clone());
         self.open.inc();
-        Seat {
-            id,
-            activity,
-            connections: self.clone(),
-        }
+        Seat { id, activity, connections: self.clone() }
     }
 }
 
@@ -125,10 +116,7 @@ impl Drop for Seat {
 mod tests {
     use super::*;
 
-    const TWO_EACH: Caps = Caps {
-        strangers: 2,
-        regulars: 2,
-    };
+    const TWO_EACH: Caps = Caps { strangers: 2, regulars: 2 };
 
     fn displaced(seats: &[Seat]) -> Vec<bool> {
         let is_displaced = |seat: &Seat| seat.activity.displaced.is_cancelled();

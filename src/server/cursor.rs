@@ -34,12 +34,7 @@ impl<'a> Cursor<'a> {
         loop {
             let key = match self.plain_string() {
                 Some(key) => Cow::Borrowed(key),
-                None => self
-                    .value()?
-                    .as_str()
-                    .ok_or(Fault::Syntax)?
-                    .to_owned()
-                    .into(),
+                None => self.value()?.as_str().ok_or(Fault::Syntax)?.to_owned().into(),
             };
             self.require(b":")?;
             member(self, &key)?;
@@ -52,13 +47,8 @@ impl<'a> Cursor<'a> {
     pub fn value(&mut self) -> Result<LazyValue<'a>, Fault> {
         self.rest = self.rest.trim_ascii_start();
         // The parser's own message is dropped, because it quotes the input.
-        let value = sonic_rs::get(self.rest, [0; 0]).map_err(|error| {
-            if error.is_eof() {
-                Fault::Truncated
-            } else {
-                Fault::Syntax
-            }
-        })?;
+        let value = sonic_rs::get(self.rest, [0; 0])
+            .map_err(|error| if error.is_eof() { Fault::Truncated } else { Fault::Syntax })?;
         let rest = self.rest.get(value.as_raw_str().len()..);
         self.rest = rest.ok_or(Fault::Truncated)?;
         Ok(value)
@@ -99,11 +89,7 @@ impl<'a> Cursor<'a> {
     ) -> Result<[Cow<'a, str>; N], Fault> {
         let mut found = [const { Cow::Borrowed("") }; N];
         self.members(name, |cursor, key| {
-            match keys
-                .iter()
-                .zip(&mut found)
-                .find(|(wanted, _)| **wanted == key)
-            {
+            match keys.iter().zip(&mut found).find(|(wanted, _)| **wanted == key) {
                 Some((_, slot)) => *slot = cursor.string(name)?,
                 None => cursor.skip()?,
             }

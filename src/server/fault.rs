@@ -24,14 +24,8 @@ pub enum Fault {
 
 impl Fault {
     /// Every value of [`Self::cause`].
-    pub const CAUSES: [&str; 6] = [
-        "malformed",
-        "too_large",
-        "unfit_object",
-        "overloaded",
-        "timeout",
-        "internal_error",
-    ];
+    pub const CAUSES: [&str; 6] =
+        ["malformed", "too_large", "unfit_object", "overloaded", "timeout", "internal_error"];
 
     /// The `cause` label of `churnguard_unexamined_total`.
     pub fn cause(self) -> &'static str {
@@ -48,9 +42,7 @@ impl Fault {
     /// The answer when there is no uid to allow.
     pub fn status(self) -> StatusCode {
         match self {
-            Self::Syntax | Self::Truncated | Self::Shape(_) | Self::Unfit => {
-                StatusCode::BAD_REQUEST
-            }
+            Self::Syntax | Self::Truncated | Self::Shape(_) | Self::Unfit => StatusCode::BAD_REQUEST,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Overloaded => StatusCode::TOO_MANY_REQUESTS,
             Self::Timeout => StatusCode::REQUEST_TIMEOUT,

@@ -15,9 +15,8 @@ use crate::{
     report::{Finding, FindingKind, Severity},
 };
 
-const DURATION_BUCKETS: [f64; 11] = [
-    0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.025, 0.1, 0.5, 1.0,
-];
+const DURATION_BUCKETS: [f64; 11] =
+    [0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.025, 0.1, 0.5, 1.0];
 
 type Labelled<M, const N: usize> = Family<[(&'static str, &'static str); N], M>;
 

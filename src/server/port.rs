@@ -33,15 +33,9 @@ use super::{
 };
 
 /// Together, the two ports fit in the usual limit of 1,024 descriptors.
-const SECURE_CAPS: Caps = Caps {
-    strangers: 400,
-    regulars: 400,
-};
+const SECURE_CAPS: Caps = Caps { strangers: 400, regulars: 400 };
 /// Few regulars, since each may sit on a page of metrics that it does not read.
-const PLAIN_CAPS: Caps = Caps {
-    strangers: 100,
-    regulars: 10,
-};
+const PLAIN_CAPS: Caps = Caps { strangers: 100, regulars: 10 };
 /// For the handshake and the headers of a first request to a served path.
 const INTRODUCTION: Duration = Duration::from_secs(10);
 /// Longer than Go's 90 s, so that the API server closes first and never writes to a closed socket.
@@ -116,9 +110,7 @@ impl Port {
     pub async fn serve<S: Site>(self, site: S, stop: CancellationToken) {
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1().max_buf_size(HTTP1_BUFFER);
-        http.http2()
-            .initial_connection_window_size(HTTP2_WINDOW)
-            .initial_stream_window_size(HTTP2_WINDOW);
+        http.http2().initial_connection_window_size(HTTP2_WINDOW).initial_stream_window_size(HTTP2_WINDOW);
         if self.tls.is_none() {
             http = http.http1_only();
         }

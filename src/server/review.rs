@@ -72,10 +72,7 @@ impl<'a> Review<'a> {
         let old = || self.old.clone().ok_or(Fault::Shape("request.oldObject"));
         let operation = match &*self.operation {
             "CREATE" => Operation::Create { new: new()? },
-            "UPDATE" => Operation::Update {
-                old: old()?,
-                new: new()?,
-            },
+            "UPDATE" => Operation::Update { old: old()?, new: new()? },
             "DELETE" => Operation::Delete { old: old()? },
             "CONNECT" => return Ok(None),
             _ => return Err(Fault::Shape("request.operation")),
@@ -83,12 +80,7 @@ impl<'a> Review<'a> {
         if self.resource.is_empty() {
             return Err(Fault::Shape("request.resource"));
         }
-        Ok(Some(Write {
-            writer: self.writer(),
-            target: self.target(),
-            operation,
-            dry_run: self.dry_run,
-        }))
+        Ok(Some(Write { writer: self.writer(), target: self.target(), operation, dry_run: self.dry_run }))
     }
 
     fn read(&mut self, mut cursor: Cursor<'a>) -> Result<(), Fault> {
@@ -107,8 +99,7 @@ impl<'a> Review<'a> {
             "name" => self.name = cursor.string("request.name")?,
             "operation" => self.operation = cursor.string("request.operation")?,
             "resource" => {
-                [self.group, self.resource] =
-                    cursor.strings("request.resource", ["group", "resource"])?;
+                [self.group, self.resource] = cursor.strings("request.resource", ["group", "resource"])?;
             }
             "userInfo" => [self.user] = cursor.strings("request.userInfo", ["username"])?,
             "options" => {

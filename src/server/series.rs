@@ -58,17 +58,13 @@ struct Row {
 
 impl Requests {
     pub fn count(&self, controller: &str, target: Target, decision: &Decision) {
-        let (controller, group, resource) =
-            (label(controller), target.group, label(target.resource));
+        let (controller, group, resource) = (label(controller), target.group, label(target.resource));
         let key = self.hasher.hash_one((controller, group, resource));
         let table = &mut *self.table.lock();
         table.churn += u64::from(decision.churns);
         let position = table.index.get(&key).copied().or_else(|| {
             table.insert(key, decision.churns, || {
-                (
-                    controller.to_owned(),
-                    label(&qualified(group, resource)).to_owned(),
-                )
+                (controller.to_owned(), label(&qualified(group, resource)).to_owned())
             })
         });
         let counts = match position.map(|position| &mut table.rows[position]) {
@@ -89,25 +85,14 @@ impl Requests {
 }
 
 impl Table {
-    fn insert(
-        &mut self,
-        key: u64,
-        churns: bool,
-        labels: impl FnOnce() -> (String, String),
-    ) -> Option<usize> {
+    fn insert(&mut self, key: u64, churns: bool, labels: impl FnOnce() -> (String, String)) -> Option<usize> {
         let position = match self.rows.len() {
             length @ ..HEALTHY_ROWS => length,
             length @ ..ROWS if churns => length,
             _ if churns => self.evict()?,
             _ => return None,
         };
-        let row = Row {
-            key,
-            labels: Arc::new(labels()),
-            counts: Counts::default(),
-            churn: 0,
-            last_churn: 0,
-        };
+        let row = Row { key, labels: Arc::new(labels()), counts: Counts::default(), churn: 0, last_churn: 0 };
         match self.rows.get_mut(position) {
             Some(slot) => *slot = row,
             None => self.rows.push(row),
@@ -174,10 +159,7 @@ mod tests {
     use super::*;
 
     fn send(requests: &Requests, controller: &str, verdict: Verdict) {
-        let target = Target {
-            resource: "routes",
-            ..Target::default()
-        };
+        let target = Target { resource: "routes", ..Target::default() };
         requests.count(controller, target, &Decision::plain(verdict));
     }
 
@@ -199,14 +181,8 @@ mod tests {
             send(&requests, &format!("late-{n}"), Verdict::NoOp);
         }
         let table = requests.table.lock();
-        let loops = table
-            .rows
-            .iter()
-            .filter(|row| row.labels.0.starts_with("loop"));
-        assert_eq!(
-            loops.map(|row| total(&row.counts)).collect::<Vec<_>>(),
-            [REPEATS; 200]
-        );
+        let loops = table.rows.iter().filter(|row| row.labels.0.starts_with("loop"));
+        assert_eq!(loops.map(|row| total(&row.counts)).collect::<Vec<_>>(), [REPEATS; 200]);
         assert_eq!((table.rows.len(), table.index.len()), (ROWS, ROWS));
         let named: u64 = table.rows.iter().map(|row| total(&row.counts)).sum();
         assert_eq!(named + total(&table.other), 24_000 + 200 * REPEATS);

@@ -46,9 +46,9 @@ impl Site for Webhook {
 
     fn route(&self, path: &str) -> Option<Stage> {
         let stages = [("/validate", Stage::Validate), ("/mutate", Stage::Mutate)];
-        let stage = stages.into_iter().find_map(|(prefix, stage)| {
-            (self.control.admits(path.strip_prefix(prefix)?)).then_some(stage)
-        });
+        let stage = stages
+            .into_iter()
+            .find_map(|(prefix, stage)| (self.control.admits(path.strip_prefix(prefix)?)).then_some(stage));
         if stage.is_none() {
             self.metrics.refused.not_found.inc();
         }

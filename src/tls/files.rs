@@ -38,10 +38,7 @@ impl Pair {
             let path = dir.join(name);
             fs::read(&path).map_err(at(&path))
         };
-        Ok(Self {
-            certificate: read(CERTIFICATE)?,
-            key: read(KEY)?,
-        })
+        Ok(Self { certificate: read(CERTIFICATE)?, key: read(KEY)? })
     }
 
     pub fn identity(&self) -> Result<Identity, Error> {
@@ -57,11 +54,7 @@ pub fn certificate_path(dir: &Path) -> PathBuf {
 /// Makes a certificate for localhost and `address` if `dir` has none, or has one of ours that is
 /// old or lacks that address. Anyone else's certificate, and any key, is left as it is.
 pub fn ensure(dir: &Path, address: IpAddr, now: Timestamp) -> Result<(), Error> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(dir)
-        .map_err(at(dir))?;
+    DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(at(dir))?;
     // Test suites start several guards at once, on the same default folder.
     let lock = File::open(dir).map_err(at(dir))?;
     lock.lock().map_err(at(dir))?;
@@ -135,9 +128,7 @@ fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, Error> {
 fn write(dir: &Path, name: &str, text: &str, mode: u32) -> Result<(), Error> {
     let path = dir.join(name);
     let attempt = || {
-        let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(dir)?;
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(dir)?;
         file.write_all(text.as_bytes())?;
         file.persist(&path)?;
         Ok(())
@@ -146,10 +137,7 @@ fn write(dir: &Path, name: &str, text: &str, mode: u32) -> Result<(), Error> {
 }
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::File {
-        path: path.to_owned(),
-        cause,
-    }
+    move |cause| Error::File { path: path.to_owned(), cause }
 }
 
 #[cfg(test)]
@@ -217,9 +205,6 @@ mod tests {
         let fault = |chain, key| Identity::from_pem(chain, key).unwrap_err();
         assert!(matches!(fault(b"", &key), Error::Certificate));
         assert!(matches!(fault(&certificate, b"hello"), Error::Key));
-        assert!(matches!(
-            fault(&certificate, other.as_bytes()),
-            Error::Mismatch
-        ));
+        assert!(matches!(fault(&certificate, other.as_bytes()), Error::Mismatch));
     }
 }

@@ -23,8 +23,7 @@ impl Identity {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, Error> {
         let certificates = certificates(chain)?;
         let leaf = certificates.first().ok_or(Error::Certificate)?;
-        let (_, leaf) =
-            x509_parser::parse_x509_certificate(leaf).map_err(|_| Error::Certificate)?;
+        let (_, leaf) = x509_parser::parse_x509_certificate(leaf).map_err(|_| Error::Certificate)?;
         // A certificate that never expires names the last second of 9999, just out of range.
         let not_after =
             Timestamp::from_second(leaf.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX);
@@ -37,11 +36,7 @@ impl Identity {
             rustls::Error::InconsistentKeys(_) => Error::Mismatch,
             _ => Error::Certificate,
         })?;
-        Ok(Self {
-            certified: Arc::new(certified),
-            chain_pem,
-            not_after,
-        })
+        Ok(Self { certified: Arc::new(certified), chain_pem, not_after })
     }
 
     /// The certificates alone, so that a key kept in the same file never reaches a `caBundle`.
@@ -57,9 +52,7 @@ impl Identity {
 
 impl fmt::Debug for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Identity")
-            .field("not_after", &self.not_after)
-            .finish_non_exhaustive()
+        f.debug_struct("Identity").field("not_after", &self.not_after).finish_non_exhaustive()
     }
 }
 
@@ -80,10 +73,7 @@ fn without_bom(text: &[u8]) -> &[u8] {
 }
 
 fn encode_pem(certificates: &[CertificateDer<'_>]) -> Vec<u8> {
-    let blocks: Vec<_> = certificates
-        .iter()
-        .map(|der| pem::Pem::new("CERTIFICATE", der.as_ref()))
-        .collect();
+    let blocks: Vec<_> = certificates.iter().map(|der| pem::Pem::new("CERTIFICATE", der.as_ref())).collect();
     let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
     pem::encode_many_config(&blocks, config).into_bytes()
 }

@@ -34,10 +34,7 @@ impl Resolver {
 
     /// A TLS server side that offers HTTP/2 and HTTP/1.1 with whatever certificate is current.
     pub fn acceptor(self: Arc<Self>) -> Result<TlsAcceptor, rustls::Error> {
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but is what kube uses"
-        )]
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is what kube uses")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?

@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
 };
 use rustls::{
     RootCertStore,
@@ -64,11 +64,7 @@ impl Schedule {
             (_, Some(kept), _) | (Some(kept), None, _) => (kept, issue()?, now),
             (None, None, _) => (issue()?, issue()?, now),
         };
-        Ok(Keyring {
-            current,
-            next,
-            rotated_at,
-        })
+        Ok(Keyring { current, next, rotated_at })
     }
 
     /// How long until `keyring` is due.
@@ -114,11 +110,7 @@ struct Generation {
 impl Generation {
     fn read(stored: &Entries, keys: [&str; 3]) -> Option<Self> {
         let [ca, certificate, key] = keys.map(|key| stored.get(key).cloned());
-        Some(Self {
-            ca: ca?,
-            certificate: certificate?,
-            key: key?,
-        })
+        Some(Self { ca: ca?, certificate: certificate?, key: key? })
     }
 
     fn issue(host: &str, now: Timestamp) -> Result<Self, Error> {
@@ -162,17 +154,11 @@ impl Generation {
 fn verify(certificate: &[u8], bundle: &[u8], host: &str, at: Duration) -> Option<()> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten());
-    #[expect(
-        deprecated,
-        reason = "it is ring's key exchange that is outdated, and none is made here"
-    )]
+    #[expect(deprecated, reason = "it is ring's key exchange that is outdated, and none is made here")]
     let provider = Arc::new(ring::default_provider());
     let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider);
     let certificate = CertificateDer::from_pem_slice(certificate).ok()?;
-    let (host, at) = (
-        ServerName::try_from(host).ok()?,
-        UnixTime::since_unix_epoch(at),
-    );
+    let (host, at) = (ServerName::try_from(host).ok()?, UnixTime::since_unix_epoch(at));
     let outcome = (verifier.build().ok()?).verify_server_cert(&certificate, &[], &host, &[], at);
     outcome.ok().map(drop)
 }
@@ -198,13 +184,7 @@ mod tests {
 
     fn trusts(registered: &Keyring, served: &Keyring, on: u32) -> bool {
         let certificate = &served.current.certificate;
-        verify(
-            certificate,
-            &registered.bundle(),
-            HOST,
-            since_epoch(day(on)),
-        )
-        .is_some()
+        verify(certificate, &registered.bundle(), HOST, since_epoch(day(on))).is_some()
     }
 
     #[test]

@@ -19,38 +19,21 @@ fn writing_status() -> Sim {
 #[test]
 fn a_time_is_absorbed_after_ten_and_never_gets_staler_than_ten_seconds() {
     let mut sim = writing_status();
-    let stored = (1..=600)
-        .filter(|&second| sim.wait(1.0).update(&ready_at(second)).outcome == Outcome::Allowed);
-    assert_eq!(
-        stored.collect::<Vec<_>>(),
-        (1..10).chain((10..=600).step_by(10)).collect::<Vec<_>>()
-    );
+    let stored =
+        (1..=600).filter(|&second| sim.wait(1.0).update(&ready_at(second)).outcome == Outcome::Allowed);
+    assert_eq!(stored.collect::<Vec<_>>(), (1..10).chain((10..=600).step_by(10)).collect::<Vec<_>>());
     let finding = sim.only_finding();
-    assert_eq!(
-        (finding.count, finding.absorbed, finding.cause),
-        (600, 531, Some(Cause::Timestamp))
-    );
-    assert_eq!(
-        finding.fields,
-        ["status.conditions[type=Ready].lastTransitionTime"]
-    );
+    assert_eq!((finding.count, finding.absorbed, finding.cause), (600, 531, Some(Cause::Timestamp)));
+    assert_eq!(finding.fields, ["status.conditions[type=Ready].lastTransitionTime"]);
 }
 
 #[test]
 fn only_the_paths_that_opened_the_breaker_are_absorbed() {
-    let status = |second, backup| {
-        with(
-            &ready_at(second),
-            json!({"status": {"lastBackup": time(backup)}}),
-        )
-    };
+    let status = |second, backup| with(&ready_at(second), json!({"status": {"lastBackup": time(backup)}}));
     let mut sim = writing_status();
     assert!((1..20).any(|second| sim.update(&status(second, 0)).outcome == Outcome::Absorbed));
     assert_eq!(sim.update(&status(50, 1)).outcome, Outcome::Allowed);
-    assert_eq!(
-        sim.get(&widget("a")).unwrap()["status"],
-        status(50, 1)["status"]
-    );
+    assert_eq!(sim.get(&widget("a")).unwrap()["status"], status(50, 1)["status"]);
 }
 
 #[test]
@@ -58,28 +41,16 @@ fn a_shuffle_is_absorbed_for_an_hour_and_reported_at_once() {
     let mut sim = Sim::enforcing();
     sim.create(&deployment(env("ABC")));
     for order in ["BAC", "CAB", "ACB"] {
-        assert_eq!(
-            sim.update(&deployment(env(order))).outcome,
-            Outcome::Allowed
-        );
+        assert_eq!(sim.update(&deployment(env(order))).outcome, Outcome::Allowed);
     }
     let decision = sim.wait(3590.0).update(&deployment(env("CBA")));
-    assert_eq!(
-        (decision.verdict, decision.outcome),
-        (Verdict::Cosmetic, Outcome::Absorbed)
-    );
+    assert_eq!((decision.verdict, decision.outcome), (Verdict::Cosmetic, Outcome::Absorbed));
     let finding = sim.only_finding();
     assert_eq!((finding.count, finding.severity), (4, Severity::High));
     sim.manager = Some("kubectl-edit");
-    assert_eq!(
-        sim.update(&deployment(env("CBA"))).outcome,
-        Outcome::Allowed
-    );
+    assert_eq!(sim.update(&deployment(env("CBA"))).outcome, Outcome::Allowed);
     sim.manager = None;
-    assert_eq!(
-        sim.wait(11.0).update(&deployment(env("ABC"))).outcome,
-        Outcome::Allowed
-    );
+    assert_eq!(sim.wait(11.0).update(&deployment(env("ABC"))).outcome, Outcome::Allowed);
 }
 
 #[test]
@@ -90,26 +61,16 @@ fn audit_mode_a_lock_and_spelling_are_never_absorbed() {
             json!({"metadata": {"annotations": {"leader": json!({"renewTime": time(n)}).to_string()}}}),
         )
     };
-    let spelt = |n| {
-        with(
-            &widget("a"),
-            json!({"spec": {"list": if n % 2 == 0 { json!([]) } else { Value::Null }}}),
-        )
-    };
-    let writes: [(_, &dyn Fn(u32) -> Value); 3] = [
-        ("mode: audit", &ready_at),
-        ("mode: strict", &lock),
-        ("mode: strict", &spelt),
-    ];
+    let spelt =
+        |n| with(&widget("a"), json!({"spec": {"list": if n % 2 == 0 { json!([]) } else { Value::Null }}}));
+    let writes: [(_, &dyn Fn(u32) -> Value); 3] =
+        [("mode: audit", &ready_at), ("mode: strict", &lock), ("mode: strict", &spelt)];
     for (config, write) in writes {
         let mut sim = Sim::new(config);
         sim.create(&write(0));
         for n in 1..50 {
             let decision = sim.update(&write(n));
-            assert_eq!(
-                (decision.verdict, decision.outcome),
-                (Verdict::Cosmetic, Outcome::Allowed)
-            );
+            assert_eq!((decision.verdict, decision.outcome), (Verdict::Cosmetic, Outcome::Allowed));
         }
     }
 }
@@ -120,13 +81,11 @@ fn any_json() -> impl Strategy<Value = Value> {
         (0..4).prop_map(Value::from),
         prop::sample::select(&["", "a", "b", "1", "1Gi", "a\nb", "{}"][..]).prop_map(Value::from),
     ];
-    let key =
-        prop::sample::select(&["name", "type", "env", "resources", "data", "labels", "x"][..]);
+    let key = prop::sample::select(&["name", "type", "env", "resources", "data", "labels", "x"][..]);
     leaf.prop_recursive(4, 24, 4, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
-            prop::collection::btree_map(key.clone(), inner, 0..4)
-                .prop_map(|members| json!(members)),
+            prop::collection::btree_map(key.clone(), inner, 0..4).prop_map(|members| json!(members)),
         ]
     })
 }
@@ -134,9 +93,9 @@ fn any_json() -> impl Strategy<Value = Value> {
 /// The JSON Pointers of all that is below `pointer`, and of itself.
 fn pointers(value: &Value, pointer: String, all: &mut Vec<String>) {
     match value {
-        Value::Object(members) => members
-            .iter()
-            .for_each(|(key, value)| pointers(value, format!("{pointer}/{key}"), all)),
+        Value::Object(members) => {
+            members.iter().for_each(|(key, value)| pointers(value, format!("{pointer}/{key}"), all))
+        }
         Value::Array(items) => items
             .iter()
             .enumerate()

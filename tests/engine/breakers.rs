@@ -40,9 +40,7 @@ fn tripped() -> Sim {
 fn enforcing_cuts_a_recreate_loop_by_95_percent_in_a_minute() {
     let [audited, enforced] = ["mode: audit", "mode: enforce"].map(|config| {
         let mut sim = started(config);
-        run(&mut sim, 60.0, 0.19, |sim| {
-            sim.recreate(&widget("a")).is_some()
-        });
+        run(&mut sim, 60.0, 0.19, |sim| sim.recreate(&widget("a")).is_some());
         sim.only_finding().count
     });
     assert_eq!((audited, enforced), (300, 6));
@@ -52,9 +50,7 @@ fn enforcing_cuts_a_recreate_loop_by_95_percent_in_a_minute() {
 fn enforcing_cuts_a_no_op_loop_by_90_percent_in_two_minutes() {
     let [audited, enforced] = ["mode: audit", "mode: enforce"].map(|config| {
         let mut sim = started(config);
-        run(&mut sim, 120.0, 0.05, |sim| {
-            !is_rejected(&sim.touch(&widget("a")))
-        });
+        run(&mut sim, 120.0, 0.05, |sim| !is_rejected(&sim.touch(&widget("a"))));
         sim.only_finding().count
     });
     assert_eq!(audited, 2400);
@@ -66,9 +62,7 @@ fn a_breaker_stays_open_twice_as_long_each_time_up_to_160_seconds() {
     let mut sim = started("mode: enforce");
     let spans = [(); 5].map(|()| {
         while sim.recreate(&widget("a")).is_some() {}
-        (1..)
-            .find(|_| sim.wait(1.0).recreate(&widget("a")).is_some())
-            .unwrap()
+        (1..).find(|_| sim.wait(1.0).recreate(&widget("a")).is_some()).unwrap()
     });
     assert_eq!(spans, [30, 60, 120, 160, 160]);
 }
@@ -77,9 +71,8 @@ fn a_breaker_stays_open_twice_as_long_each_time_up_to_160_seconds() {
 fn a_reconcile_with_forty_no_ops_finishes_after_one_opening_at_any_pace() {
     for latency in [0.002, 0.08, 0.3, 0.95] {
         let mut sim = started("mode: enforce");
-        let reconcile = |sim: &mut Sim, latency| {
-            (0..40).all(|_| !is_rejected(&sim.wait(latency).touch(&widget("a"))))
-        };
+        let reconcile =
+            |sim: &mut Sim, latency| (0..40).all(|_| !is_rejected(&sim.wait(latency).touch(&widget("a"))));
         assert!(!reconcile(&mut sim, 0.002));
         assert!(reconcile(sim.wait(30.0), latency), "{latency}");
     }
@@ -97,33 +90,22 @@ fn a_slow_no_op_is_never_rejected() {
 #[test]
 fn a_real_change_closes_the_no_op_breaker() {
     let mut sim = started("mode: enforce");
-    assert_eq!(
-        (1..).find(|_| is_rejected(&sim.touch(&widget("a")))),
-        Some(31)
-    );
-    assert!(!is_rejected(&sim.update(&with(
-        &widget("a"),
-        json!({"spec": {"colour": "blue"}})
-    ))));
+    assert_eq!((1..).find(|_| is_rejected(&sim.touch(&widget("a")))), Some(31));
+    assert!(!is_rejected(&sim.update(&with(&widget("a"), json!({"spec": {"colour": "blue"}})))));
     assert!(!is_rejected(&sim.touch(&widget("a"))));
 }
 
 #[test]
 fn a_rejection_says_what_repeated_until_when_and_how_to_lift_it() {
     let mut sim = tripped();
-    let Outcome::Rejected(message) = sim.wait(3.0).delete(&widget("a")).outcome else {
-        panic!("it passed")
-    };
+    let Outcome::Rejected(message) = sim.wait(3.0).delete(&widget("a")).outcome else { panic!("it passed") };
     assert_eq!(
         message,
         "churnguard: widgets.example.com a was deleted and created again unchanged 3 times in 1s, so this \
          controller's DELETE is rejected until 2027-01-01T00:00:31Z. To lift this now: \
          kubectl annotate --overwrite widgets.example.com a -n shop churnguard.dev/mode=audit"
     );
-    sim.plant(&with(
-        &widget("a"),
-        json!({"metadata": {"annotations": {"churnguard.dev/mode": "audit"}}}),
-    ));
+    sim.plant(&with(&widget("a"), json!({"metadata": {"annotations": {"churnguard.dev/mode": "audit"}}})));
     assert!(sim.recreate(&widget("a")).is_some());
     assert!(
         sim.recreate(&widget("a")).is_some(),
@@ -150,24 +132,14 @@ fn a_breaker_belongs_to_one_controller() {
 #[test]
 fn nothing_is_rejected_while_another_object_is_missing() {
     let cluster_scoped = with(&widget("c"), json!({"metadata": {"namespace": null}}));
-    let unwatched = with(
-        &widget("c"),
-        json!({"metadata": {"annotations": {"churnguard.dev/mode": "off"}}}),
-    );
+    let unwatched = with(&widget("c"), json!({"metadata": {"annotations": {"churnguard.dev/mode": "off"}}}));
     let elsewhere = with(&widget("c"), json!({"metadata": {"namespace": "far"}}));
-    for (other, seconds) in [
-        (widget("b"), 10.0),
-        (cluster_scoped, 10.0),
-        (unwatched, 10.0),
-        (elsewhere, 2.0),
-    ] {
+    for (other, seconds) in [(widget("b"), 10.0), (cluster_scoped, 10.0), (unwatched, 10.0), (elsewhere, 2.0)]
+    {
         let mut sim = tripped();
         sim.plant(&other);
         sim.delete(&other);
-        assert!(
-            sim.wait(seconds - 0.1).recreate(&widget("a")).is_some(),
-            "{other}"
-        );
+        assert!(sim.wait(seconds - 0.1).recreate(&widget("a")).is_some(), "{other}");
         assert!(sim.wait(0.2).recreate(&widget("a")).is_none(), "{other}");
     }
 }
@@ -176,10 +148,7 @@ fn nothing_is_rejected_while_another_object_is_missing() {
 fn breakers_rest_while_a_controller_brings_something_up() {
     let mut sim = tripped();
     sim.create(&widget("b"));
-    sim.create(&with(
-        &widget("job-x7k2p"),
-        json!({"metadata": {"generateName": "job-"}}),
-    ));
+    sim.create(&with(&widget("job-x7k2p"), json!({"metadata": {"generateName": "job-"}})));
     assert!(sim.recreate(&widget("a")).is_none(), "neither name is new");
     sim.create(&widget("new"));
     for _ in 0..290 {
@@ -195,10 +164,8 @@ fn a_suite_that_reuses_a_parent_is_not_rejected_but_a_loop_with_pods_is() {
         let mut sim = started("mode: enforce");
         let stopped = (0..50).any(|_| {
             let owner = json!({"uid": sim.get(&widget("a")).unwrap()["metadata"]["uid"]});
-            sim.by(childs_creator).create(&with(
-                &widget("child"),
-                json!({"metadata": {"ownerReferences": [owner]}}),
-            ));
+            sim.by(childs_creator)
+                .create(&with(&widget("child"), json!({"metadata": {"ownerReferences": [owner]}})));
             sim.by(OPERATOR).recreate(&widget("a")).is_none()
         });
         assert_eq!(stopped, is_stopped, "{childs_creator}");
@@ -211,10 +178,7 @@ fn strict_rejects_the_first_no_op_and_the_second_recreation() {
     assert!(is_rejected(&sim.touch(&widget("a"))));
     assert!(sim.recreate(&widget("a")).is_some());
     assert!(sim.recreate(&widget("a")).is_none());
-    assert!(!is_rejected(
-        &sim.by("system:serviceaccount:kube-system:job-controller")
-            .touch(&widget("a"))
-    ));
+    assert!(!is_rejected(&sim.by("system:serviceaccount:kube-system:job-controller").touch(&widget("a"))));
 }
 
 #[test]
@@ -232,13 +196,7 @@ fn an_unknown_or_ending_namespace_is_not_enforced() {
     assert!(!is_rejected(&sim.touch(&widget("a"))));
     sim.engine.set_namespace("shop", Namespace::default());
     assert!(is_rejected(&sim.touch(&widget("a"))));
-    sim.engine.set_namespace(
-        "shop",
-        Namespace {
-            mode: None,
-            terminating: true,
-        },
-    );
+    sim.engine.set_namespace("shop", Namespace { mode: None, terminating: true });
     assert!(!is_rejected(&sim.touch(&widget("a"))));
 }
 

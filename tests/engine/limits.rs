@@ -15,31 +15,19 @@ fn a_flood_between_each_delete_and_its_create_does_not_hide_the_loop() {
     let verdicts = [0, 1, 2, 3].map(|cycle| {
         sim.by(OPERATOR).delete(&widget("a"));
         for n in 0..1500 {
-            sim.by(OTHER)
-                .admit(Some(&widget(&format!("flood-{cycle}-{n}"))), None);
+            sim.by(OTHER).admit(Some(&widget(&format!("flood-{cycle}-{n}"))), None);
         }
         sim.by(OPERATOR).create(&widget("a")).verdict
     });
     // The flood evicts the first grave, and from then on the name is kept.
-    assert_eq!(
-        verdicts,
-        [
-            Verdict::Changed,
-            Verdict::Recreate,
-            Verdict::Recreate,
-            Verdict::Recreate
-        ]
-    );
+    assert_eq!(verdicts, [Verdict::Changed, Verdict::Recreate, Verdict::Recreate, Verdict::Recreate]);
 }
 
 #[test]
 fn findings_are_bounded_and_the_latest_are_kept() {
     let mut sim = Sim::new("{memoryMiB: 1, thresholds: {findings: {noOp: 1}}}");
     for n in 0..1000 {
-        let object = with(
-            &widget("a"),
-            json!({"metadata": {"namespace": format!("n{n}")}}),
-        );
+        let object = with(&widget("a"), json!({"metadata": {"namespace": format!("n{n}")}}));
         sim.admit(Some(&object), Some(&mut object.clone()));
     }
     let findings = sim.findings();
@@ -57,10 +45,7 @@ fn what_is_too_deep_or_no_object_is_allowed_unexamined() {
     ] {
         let object = with(&widget("a"), body);
         let decision = Sim::new("mode: strict").admit(Some(&object), Some(&mut object.clone()));
-        assert_eq!(
-            (decision.verdict, decision.outcome),
-            (Verdict::Unexamined, Outcome::Allowed)
-        );
+        assert_eq!((decision.verdict, decision.outcome), (Verdict::Unexamined, Outcome::Allowed));
     }
 }
 
@@ -68,32 +53,15 @@ fn what_is_too_deep_or_no_object_is_allowed_unexamined() {
 fn nesting_hidden_behind_strings_does_not_overflow_the_stack() {
     use churnguard::compare::{Difference, Digester, Json, Kind, Meta, Outline, Stage};
     let text = |leaf| {
-        format!(
-            r#"{{"metadata":{{}},"spec":{}{leaf}{}}}"#,
-            r#"["]]",1,"#.repeat(1000),
-            "]".repeat(1000)
-        )
+        format!(r#"{{"metadata":{{}},"spec":{}{leaf}{}}}"#, r#"["]]",1,"#.repeat(1000), "]".repeat(1000))
     };
     let (old, new, digester) = (text(1), text(2), Digester::new([0; 16]));
-    let (old, new, meta) = (
-        Json::parse(&old).unwrap(),
-        Json::parse(&new).unwrap(),
-        Meta::default(),
-    );
-    let difference = Difference::between(
-        (&old, &meta),
-        (&new, &meta),
-        (Kind::Custom, "", Stage::Validating),
-        &digester,
-    );
+    let (old, new, meta) = (Json::parse(&old).unwrap(), Json::parse(&new).unwrap(), Meta::default());
+    let difference =
+        Difference::between((&old, &meta), (&new, &meta), (Kind::Custom, "", Stage::Validating), &digester);
     assert_eq!(difference.verdict(), Verdict::Changed);
     let outline = Outline::of(&old, &meta, Kind::Custom, &digester);
-    assert_eq!(
-        outline
-            .compare(&new, &meta, Kind::Custom, &digester)
-            .differing,
-        ["spec"]
-    );
+    assert_eq!(outline.compare(&new, &meta, Kind::Custom, &digester).differing, ["spec"]);
 }
 
 #[test]

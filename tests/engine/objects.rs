@@ -18,12 +18,7 @@ pub fn object(api_version: &str, kind: &str, name: &str, body: Value) -> Value {
 }
 
 pub fn widget(name: &str) -> Value {
-    object(
-        "example.com/v1",
-        "Widget",
-        name,
-        json!({"spec": {"colour": "red"}}),
-    )
+    object("example.com/v1", "Widget", name, json!({"spec": {"colour": "red"}}))
 }
 
 pub fn deployment(container: Value) -> Value {
@@ -42,9 +37,7 @@ pub fn env(order: &str) -> Value {
 }
 
 pub fn time(second: u32) -> String {
-    jiff::Timestamp::from_second(1_800_000_000 + i64::from(second))
-        .unwrap()
-        .to_string()
+    jiff::Timestamp::from_second(1_800_000_000 + i64::from(second)).unwrap().to_string()
 }
 
 pub fn ready_at(second: u32) -> Value {

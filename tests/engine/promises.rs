@@ -35,40 +35,32 @@ struct Burst {
 fn bursts() -> impl Strategy<Value = Vec<Burst>> {
     use Act::{Change, Create, Delete, Recreate, Restamp, Shuffle, Touch};
     let act = prop::sample::select(
-        &[
-            Create, Delete, Recreate, Recreate, Touch, Touch, Change, Change, Shuffle, Restamp,
-        ][..],
+        &[Create, Delete, Recreate, Recreate, Touch, Touch, Change, Change, Shuffle, Restamp][..],
     );
     let user = prop::sample::select(&[OPERATOR, OPERATOR, OTHER, "alice"][..]);
     let times = prop::sample::select(&[1, 1, 2, 7, 35][..]);
     let pause = prop::sample::select(&[0.01, 0.01, 0.5, 12.0][..]);
-    let burst =
-        (act, user, 0..3_usize, times, pause).prop_map(|(act, user, object, times, pause)| Burst {
-            act,
-            user,
-            object,
-            times,
-            pause,
-        });
+    let burst = (act, user, 0..3_usize, times, pause).prop_map(|(act, user, object, times, pause)| Burst {
+        act,
+        user,
+        object,
+        times,
+        pause,
+    });
     prop::collection::vec(burst, 1..12)
 }
 
 fn subjects() -> [Value; 3] {
     let status = json!({"status": {"at": time(0)}});
-    [
-        deployment(env("ABC")),
-        object("v1", "Secret", "a", json!({})),
-        with(&widget("a"), status),
-    ]
-    .map(|object| marked(&object, 0))
+    [deployment(env("ABC")), object("v1", "Secret", "a", json!({})), with(&widget("a"), status)]
+        .map(|object| marked(&object, 0))
 }
 
 /// The object with one of two sets of secret values in it.
 fn marked(object: &Value, n: u32) -> Value {
     let value = format!("{MARK}{}", n % 2);
     let applied = json!({"data": value}).to_string();
-    let annotations =
-        json!({"note": value, "kubectl.kubernetes.io/last-applied-configuration": applied});
+    let annotations = json!({"note": value, "kubectl.kubernetes.io/last-applied-configuration": applied});
     with(
         object,
         json!({"metadata": {"annotations": annotations}, "data": {"image": value, "cpu": value, "list": [value]}}),
@@ -100,12 +92,7 @@ fn play(
             (Some(old), None) => sim.delete(old),
             (None, _) => return,
         };
-        check(Sent {
-            old,
-            new,
-            decision,
-            sim,
-        });
+        check(Sent { old, new, decision, sim });
     };
     for subject in subjects {
         send(sim, subject, Some(subject.clone()), true);
@@ -115,12 +102,7 @@ fn play(
         let subject = &subjects[burst.object];
         for _ in 0..burst.times {
             n += 1;
-            let mut stored = sim
-                .by(burst.user)
-                .wait(burst.pause)
-                .get(subject)
-                .unwrap_or(subject)
-                .clone();
+            let mut stored = sim.by(burst.user).wait(burst.pause).get(subject).unwrap_or(subject).clone();
             match burst.act {
                 Act::Delete | Act::Recreate => send(sim, subject, None, false),
                 Act::Change => stored = marked(&stored, n),
@@ -131,10 +113,9 @@ fn play(
                         env.rotate_left(1);
                     }
                 }
-                Act::Restamp => stored
-                    .pointer_mut("/status/at")
-                    .into_iter()
-                    .for_each(|at| *at = json!(time(n))),
+                Act::Restamp => {
+                    stored.pointer_mut("/status/at").into_iter().for_each(|at| *at = json!(time(n)))
+                }
                 Act::Create | Act::Touch => {}
             }
             match burst.act {
@@ -147,13 +128,7 @@ fn play(
 }
 
 fn mode() -> impl Strategy<Value = &'static str> {
-    prop::sample::select(
-        &[
-            "mode: enforce",
-            "mode: strict",
-            "{mode: enforce, memoryMiB: 1}",
-        ][..],
-    )
+    prop::sample::select(&["mode: enforce", "mode: strict", "{mode: enforce, memoryMiB: 1}"][..])
 }
 
 /// One step of a reconcile.
@@ -169,26 +144,17 @@ enum Step {
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let replace = prop::sample::subsequence(vec![0, 1, 2], 1..=3)
-        .prop_shuffle()
-        .prop_map(Step::Replace);
+    let replace = prop::sample::subsequence(vec![0, 1, 2], 1..=3).prop_shuffle().prop_map(Step::Replace);
     let no_ops = (0..3_usize, 1..45_u32).prop_map(|(object, times)| Step::NoOps { object, times });
-    prop::collection::vec(
-        prop_oneof![replace, no_ops, (0..3_usize).prop_map(Step::Change)],
-        1..4,
-    )
+    prop::collection::vec(prop_oneof![replace, no_ops, (0..3_usize).prop_map(Step::Change)], 1..4)
 }
 
 /// Stops at the first error, as a controller does.
 fn reconcile(sim: &mut Sim, objects: &[Value; 3], steps: &[Step], latency: f64) -> bool {
     steps.iter().all(|step| match step {
         Step::Replace(places) => {
-            places
-                .iter()
-                .all(|&place| !is_rejected(&sim.wait(latency).delete(&objects[place])))
-                && places
-                    .iter()
-                    .all(|&place| !is_rejected(&sim.wait(latency).create(&objects[place])))
+            places.iter().all(|&place| !is_rejected(&sim.wait(latency).delete(&objects[place])))
+                && places.iter().all(|&place| !is_rejected(&sim.wait(latency).create(&objects[place])))
         }
         Step::Change(place) => {
             let stamp = json!({"spec": {"at": sim.wait(latency).now.steady.as_secs_f64()}});
@@ -322,13 +288,7 @@ fn the_random_controllers_do_provoke_the_engine() {
         Ok(())
     };
     runner.run(&bursts(), provoke).unwrap();
-    for sign in [
-        "DELETE is rejected",
-        "no-ops are rejected",
-        "Absorbed",
-        "Annotated",
-        "digest:",
-    ] {
+    for sign in ["DELETE is rejected", "no-ops are rejected", "Absorbed", "Annotated", "digest:"] {
         assert!(said.borrow().contains(sign), "{sign}");
     }
 }

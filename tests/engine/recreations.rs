@@ -18,30 +18,18 @@ fn verdict(deleted: &Value, created: &Value) -> Verdict {
 fn what_others_added_is_not_content_but_what_the_creator_dropped_is() {
     let own = json!({"f:spec": {"f:colour": {}}});
     let label = json!({"f:metadata": {"f:labels": {".": {}, "f:team": {}}}});
-    for new in [
-        widget("a"),
-        object("v1", "Secret", "a", json!({"spec": {"colour": "red"}})),
-    ] {
+    for new in [widget("a"), object("v1", "Secret", "a", json!({"spec": {"colour": "red"}}))] {
         let labelled = with(
             &new,
             json!({"metadata": {"labels": {"team": "x"}, "finalizers": ["f"]}, "status": {"ok": true}}),
         );
-        let by_other = with(
-            &labelled,
-            managed(&[("creator", own.clone()), ("other", label.clone())]),
-        );
-        let by_creator = with(
-            &labelled,
-            managed(&[("creator", with(&own, label.clone()))]),
-        );
+        let by_other = with(&labelled, managed(&[("creator", own.clone()), ("other", label.clone())]));
+        let by_creator = with(&labelled, managed(&[("creator", with(&own, label.clone()))]));
         assert_eq!(verdict(&by_other, &new), Verdict::Recreate);
         assert_eq!(verdict(&by_creator, &new), Verdict::Changed);
         assert_eq!(verdict(&labelled, &new), Verdict::Changed);
         assert_eq!(verdict(&new, &labelled), Verdict::Changed);
-        assert_eq!(
-            verdict(&new, &with(&new, json!({"spec": {"emptyDir": {}}}))),
-            Verdict::Changed
-        );
+        assert_eq!(verdict(&new, &with(&new, json!({"spec": {"emptyDir": {}}}))), Verdict::Changed);
     }
 }
 
@@ -52,14 +40,9 @@ fn an_item_that_another_manager_added_to_a_list_is_not_content() {
     let owners = managed(&[
         (
             "creator",
-            in_app(
-                json!({".": {}, "f:name": {}, "f:image": {}, "f:env": {r#"k:{"name":"A"}"#: variable}}),
-            ),
+            in_app(json!({".": {}, "f:name": {}, "f:image": {}, "f:env": {r#"k:{"name":"A"}"#: variable}})),
         ),
-        (
-            "injector",
-            in_app(json!({"f:env": {r#"k:{"name":"B"}"#: variable}})),
-        ),
+        ("injector", in_app(json!({"f:env": {r#"k:{"name":"B"}"#: variable}}))),
     ]);
     let deleted = with(&deployment(env("AB")), owners);
     assert_eq!(verdict(&deleted, &deployment(env("A"))), Verdict::Recreate);
@@ -68,49 +51,22 @@ fn an_item_that_another_manager_added_to_a_list_is_not_content() {
 
 #[test]
 fn order_counts_where_it_has_meaning() {
-    assert_eq!(
-        verdict(&deployment(env("AB")), &deployment(env("BA"))),
-        Verdict::Recreate
-    );
-    let steps = |a: &str, b: &str| {
-        with(
-            &widget("a"),
-            json!({"spec": {"steps": [{"name": a}, {"name": b}]}}),
-        )
-    };
-    assert_eq!(
-        verdict(&steps("a", "b"), &steps("b", "a")),
-        Verdict::Changed
-    );
+    assert_eq!(verdict(&deployment(env("AB")), &deployment(env("BA"))), Verdict::Recreate);
+    let steps = |a: &str, b: &str| with(&widget("a"), json!({"spec": {"steps": [{"name": a}, {"name": b}]}}));
+    assert_eq!(verdict(&steps("a", "b"), &steps("b", "a")), Verdict::Changed);
 }
 
 #[test]
 fn a_node_port_is_content_only_if_the_creator_chose_it() {
     let service = |port: u16, chosen: bool| {
-        let fields = if chosen {
-            json!({"f:port": {}, "f:nodePort": {}})
-        } else {
-            json!({"f:port": {}})
-        };
+        let fields = if chosen { json!({"f:port": {}, "f:nodePort": {}}) } else { json!({"f:port": {}}) };
         let owned = json!({"f:spec": {"f:ports": {r#"k:{"port":80,"protocol":"TCP"}"#: fields}}});
         let spec = json!({"clusterIP": format!("10.0.0.{port}"), "ports": [{"port": 80, "protocol": "TCP", "nodePort": port}]});
-        with(
-            &object("v1", "Service", "a", json!({"spec": spec})),
-            managed(&[("creator", owned)]),
-        )
+        with(&object("v1", "Service", "a", json!({"spec": spec})), managed(&[("creator", owned)]))
     };
-    assert_eq!(
-        verdict(&service(1, false), &service(2, false)),
-        Verdict::Recreate
-    );
-    assert_eq!(
-        verdict(&service(1, true), &service(2, true)),
-        Verdict::Changed
-    );
-    assert_eq!(
-        verdict(&service(1, true), &service(2, false)),
-        Verdict::Changed
-    );
+    assert_eq!(verdict(&service(1, false), &service(2, false)), Verdict::Recreate);
+    assert_eq!(verdict(&service(1, true), &service(2, true)), Verdict::Changed);
+    assert_eq!(verdict(&service(1, true), &service(2, false)), Verdict::Changed);
 }
 
 #[test]
@@ -121,20 +77,13 @@ fn an_addition_that_nobody_owns_is_forgiven_once_the_same_create_repeats() {
         sim.plant(&with(&widget, json!({"spec": {"added": 1}})));
         sim.recreate(&widget).unwrap().verdict
     });
-    assert_eq!(
-        verdicts,
-        [Verdict::Changed, Verdict::Recreate, Verdict::Recreate]
-    );
+    assert_eq!(verdicts, [Verdict::Changed, Verdict::Recreate, Verdict::Recreate]);
 }
 
 #[test]
 fn a_new_owner_a_deleted_namespace_or_ten_minutes_start_afresh() {
-    let owned = |uid: u32| {
-        with(
-            &widget("a"),
-            json!({"metadata": {"ownerReferences": [{"uid": uid.to_string()}]}}),
-        )
-    };
+    let owned =
+        |uid: u32| with(&widget("a"), json!({"metadata": {"ownerReferences": [{"uid": uid.to_string()}]}}));
     let mut sim = Sim::enforcing();
     sim.create(&owned(0));
     for uid in 1..50 {
@@ -160,11 +109,7 @@ fn each_deleted_uid_counts_once_for_its_creator() {
     }
     let finding = sim.only_finding();
     assert_eq!(
-        (
-            finding.count,
-            &*finding.controller,
-            finding.opponent.as_deref()
-        ),
+        (finding.count, &*finding.controller, finding.opponent.as_deref()),
         (3, OPERATOR, Some(OTHER))
     );
     assert_eq!(finding.missing_seconds, Some(2.0));
@@ -176,45 +121,26 @@ fn the_annotation_counts_cycles_and_skips_the_fifth_of_each_ten() {
     sim.create(&widget);
     for cycle in 1..=26 {
         sim.recreate(&widget);
-        let expected = if cycle % 10 == 5 {
-            Value::Null
-        } else {
-            json!(cycle.to_string())
-        };
-        assert_eq!(
-            sim.get(&widget).unwrap()["metadata"]["annotations"][RECREATED_KEY],
-            expected
-        );
+        let expected = if cycle % 10 == 5 { Value::Null } else { json!(cycle.to_string()) };
+        assert_eq!(sim.get(&widget).unwrap()["metadata"]["annotations"][RECREATED_KEY], expected);
     }
 }
 
 #[test]
 fn pods_and_objects_near_the_annotation_limit_are_not_annotated() {
-    let full = with(
-        &widget("a"),
-        json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - 1)}}}),
-    );
+    let full = with(&widget("a"), json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - 1)}}}));
     for object in [full, object("v1", "Pod", "a", json!({"spec": {}}))] {
         let mut sim = Sim::new("");
         sim.create(&object);
         let decision = sim.recreate(&object).unwrap();
-        assert_eq!(
-            (decision.verdict, decision.outcome),
-            (Verdict::Recreate, Outcome::Allowed)
-        );
+        assert_eq!((decision.verdict, decision.outcome), (Verdict::Recreate, Outcome::Allowed));
     }
 }
 
 #[test]
 fn a_secret_that_comes_back_with_a_fresh_key_is_hot() {
-    let secret = |n: u32| {
-        object(
-            "v1",
-            "Secret",
-            "a",
-            json!({"data": {"user": "dQ==", "key": n.to_string()}}),
-        )
-    };
+    let secret =
+        |n: u32| object("v1", "Secret", "a", json!({"data": {"user": "dQ==", "key": n.to_string()}}));
     let mut sim = Sim::enforcing();
     sim.create(&secret(0));
     for n in 1..=25 {

@@ -41,10 +41,7 @@ pub fn is_rejected(decision: &Decision) -> bool {
 }
 
 fn key(object: &Value) -> String {
-    format!(
-        "{} {} {}",
-        object["kind"], object["metadata"]["namespace"], object["metadata"]["name"]
-    )
+    format!("{} {} {}", object["kind"], object["metadata"]["namespace"], object["metadata"]["name"])
 }
 
 impl Sim {
@@ -73,10 +70,7 @@ impl Sim {
 
     pub fn wait(&mut self, seconds: f64) -> &mut Self {
         let time = Duration::from_secs_f64(seconds);
-        self.now = Now {
-            wall: self.now.wall + time,
-            steady: self.now.steady + time,
-        };
+        self.now = Now { wall: self.now.wall + time, steady: self.now.steady + time };
         self
     }
 
@@ -90,9 +84,7 @@ impl Sim {
         self.version += 1;
         let uid = self
             .get(&object)
-            .map_or(json!(format!("uid-{}", self.version)), |old| {
-                old["metadata"]["uid"].clone()
-            });
+            .map_or(json!(format!("uid-{}", self.version)), |old| old["metadata"]["uid"].clone());
         object["metadata"]["uid"] = uid;
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         self.stored.insert(key(&object), object);
@@ -114,10 +106,7 @@ impl Sim {
         }
         let decision = self.admit(Some(&old), Some(&mut new));
         // The server reads a null in metadata as absence.
-        new["metadata"]
-            .as_object_mut()
-            .unwrap()
-            .retain(|_, value| !value.is_null());
+        new["metadata"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
         if !self.dry_run && !is_rejected(&decision) && new != old {
             self.plant(&new);
         }
@@ -156,18 +145,14 @@ impl Sim {
 
     /// A write that gets no decision reads as an unexamined one.
     pub fn admit(&mut self, old: Option<&Value>, mut new: Option<&mut Value>) -> Decision {
-        if let Some(patch) = self.with_write(old, new.as_deref(), |write| {
-            self.engine.mutate(write, self.now)
-        }) {
+        if let Some(patch) = self.with_write(old, new.as_deref(), |write| self.engine.mutate(write, self.now))
+        {
             let patch: json_patch::Patch = serde_json::from_str(&patch.0).unwrap();
             json_patch::patch(new.as_mut().unwrap(), &patch).expect("every patch applies");
         }
-        let decision = self.with_write(old, new.as_deref(), |write| {
-            self.engine.decide(write, self.now)
-        });
-        if let Some(decision) = decision
-            .as_ref()
-            .filter(|decision| **decision != Decision::plain(decision.verdict))
+        let decision = self.with_write(old, new.as_deref(), |write| self.engine.decide(write, self.now));
+        if let Some(decision) =
+            decision.as_ref().filter(|decision| **decision != Decision::plain(decision.verdict))
         {
             self.said += &format!("{decision:?}\n");
         }
@@ -183,26 +168,15 @@ impl Sim {
         let object = old.or(new).unwrap();
         let resource = object["kind"].as_str().unwrap().to_lowercase() + "s";
         let texts = [old, new].map(|object| object.map(Value::to_string));
-        let operation = match texts
-            .each_ref()
-            .map(|text| text.as_deref().and_then(Json::parse))
-        {
+        let operation = match texts.each_ref().map(|text| text.as_deref().and_then(Json::parse)) {
             [Some(old), Some(new)] => Operation::Update { old, new },
             [Some(old), None] => Operation::Delete { old },
             [None, new] => Operation::Create { new: new.unwrap() },
         };
         call(&Write {
-            writer: Writer {
-                user: self.user,
-                field_manager: self.manager,
-                user_agent: None,
-            },
+            writer: Writer { user: self.user, field_manager: self.manager, user_agent: None },
             target: Target {
-                group: object["apiVersion"]
-                    .as_str()
-                    .unwrap()
-                    .split_once('/')
-                    .map_or("", |(group, _)| group),
+                group: object["apiVersion"].as_str().unwrap().split_once('/').map_or("", |(group, _)| group),
                 resource: &resource,
                 subresource: self.subresource,
                 namespace: object["metadata"]["namespace"].as_str().unwrap_or_default(),

@@ -114,35 +114,20 @@ impl Actor {
 
     /// How many writes with this method succeeded.
     pub fn succeeded(&self, method: &str) -> u64 {
-        self.sent
-            .lock()
-            .iter()
-            .filter(|sent| sent.method == method && sent.failure.is_none())
-            .count() as u64
+        self.sent.lock().iter().filter(|sent| sent.method == method && sent.failure.is_none()).count() as u64
     }
 
     pub fn failures(&self) -> Vec<Failure> {
-        self.sent
-            .lock()
-            .iter()
-            .filter_map(|sent| sent.failure.clone())
-            .collect()
+        self.sent.lock().iter().filter_map(|sent| sent.failure.clone()).collect()
     }
 
     /// How many writes the guard rejected.
     pub fn rejections(&self) -> u64 {
-        self.failures()
-            .iter()
-            .filter(|failure| failure.is_rejection())
-            .count() as u64
+        self.failures().iter().filter(|failure| failure.is_rejection()).count() as u64
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.sent
-            .lock()
-            .iter()
-            .flat_map(|sent| sent.warnings.clone())
-            .collect()
+        self.sent.lock().iter().flat_map(|sent| sent.warnings.clone()).collect()
     }
 
     pub async fn get_text(&self, path: &str) -> Outcome<String> {
@@ -150,9 +135,7 @@ impl Actor {
     }
 
     pub async fn get(&self, object: &Value) -> Outcome {
-        self.get_text(&self.path(object, ""))
-            .await
-            .map(|text| parse(&text))
+        self.get_text(&self.path(object, "")).await.map(|text| parse(&text))
     }
 
     /// The stored object, or `None` if there is none.
@@ -167,27 +150,17 @@ impl Actor {
     pub async fn list(&self, like: &Value) -> Outcome<Vec<Value>> {
         let list = parse(&self.get_text(&self.collection(like)).await?);
         let typed = |item: &Value| {
-            objects::with(
-                item,
-                json!({"apiVersion": like["apiVersion"], "kind": like["kind"]}),
-            )
+            objects::with(item, json!({"apiVersion": like["apiVersion"], "kind": like["kind"]}))
         };
-        Ok(list["items"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(typed)
-            .collect())
+        Ok(list["items"].as_array().into_iter().flatten().map(typed).collect())
     }
 
     pub async fn create(&self, object: &Value) -> Outcome {
-        self.write(Method::POST, &self.collection(object), JSON, object)
-            .await
+        self.write(Method::POST, &self.collection(object), JSON, object).await
     }
 
     pub async fn post(&self, object: &Value, subresource: &str, body: &Value) -> Outcome {
-        self.write(Method::POST, &self.path(object, subresource), JSON, body)
-            .await
+        self.write(Method::POST, &self.path(object, subresource), JSON, body).await
     }
 
     pub async fn replace(&self, object: &Value) -> Outcome {
@@ -205,29 +178,16 @@ impl Actor {
         let (method, path, content_type) = match style {
             Style::Put => (Method::PUT, path, JSON),
             Style::MergePatch => (Method::PATCH, path, "application/merge-patch+json"),
-            Style::StrategicPatch => (
-                Method::PATCH,
-                path,
-                "application/strategic-merge-patch+json",
-            ),
-            Style::Apply => (
-                Method::PATCH,
-                path + "?force=true",
-                "application/apply-patch+yaml",
-            ),
+            Style::StrategicPatch => (Method::PATCH, path, "application/strategic-merge-patch+json"),
+            Style::Apply => (Method::PATCH, path + "?force=true", "application/apply-patch+yaml"),
         };
         self.write(method, &path, content_type, object).await
     }
 
     /// A merge patch, of a subresource unless that is empty.
     pub async fn patch(&self, object: &Value, subresource: &str, patch: Value) -> Outcome {
-        self.write(
-            Method::PATCH,
-            &self.path(object, subresource),
-            "application/merge-patch+json",
-            &patch,
-        )
-        .await
+        self.write(Method::PATCH, &self.path(object, subresource), "application/merge-patch+json", &patch)
+            .await
     }
 
     pub async fn delete(&self, object: &Value) -> Outcome {
@@ -236,25 +196,13 @@ impl Actor {
 
     /// Deletes with a propagation policy: `Background`, `Foreground` or `Orphan`.
     pub async fn delete_with(&self, object: &Value, policy: &str) -> Outcome {
-        self.write(
-            Method::DELETE,
-            &self.path(object, ""),
-            JSON,
-            &self.delete_options(policy),
-        )
-        .await
+        self.write(Method::DELETE, &self.path(object, ""), JSON, &self.delete_options(policy)).await
     }
 
     /// `deletecollection` of the objects of this kind that match a label selector.
     pub async fn delete_all(&self, like: &Value, selector: &str) -> Outcome {
         let path = format!("{}?labelSelector={selector}", self.collection(like));
-        self.write(
-            Method::DELETE,
-            &path,
-            JSON,
-            &self.delete_options("Background"),
-        )
-        .await
+        self.write(Method::DELETE, &path, JSON, &self.delete_options("Background")).await
     }
 
     /// A DELETE that has a body takes its options from there alone.
@@ -263,28 +211,14 @@ impl Actor {
     }
 
     /// Sends any write, and records it.
-    pub async fn write(
-        &self,
-        method: Method,
-        path: &str,
-        content_type: &str,
-        body: &Value,
-    ) -> Outcome {
+    pub async fn write(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Outcome {
         let separator = if path.contains('?') { '&' } else { '?' };
         let dry_run = if self.dry_run { "&dryRun=All" } else { "" };
         let url = format!("{path}{separator}fieldManager={}{dry_run}", self.manager);
         let at = Instant::now();
-        let (outcome, warnings) = self
-            .exchange(method.clone(), &url, content_type, body)
-            .await;
+        let (outcome, warnings) = self.exchange(method.clone(), &url, content_type, body).await;
         let failure = outcome.as_ref().err().cloned();
-        self.sent.lock().push(Sent {
-            at,
-            method,
-            path: path.into(),
-            failure,
-            warnings,
-        });
+        self.sent.lock().push(Sent { at, method, path: path.into(), failure, warnings });
         outcome.map(|text| parse(&text))
     }
 
@@ -295,28 +229,11 @@ impl Actor {
         content_type: &str,
         body: &Value,
     ) -> (Outcome<String>, Vec<String>) {
-        let body = if body.is_null() {
-            Vec::new()
-        } else {
-            body.to_string().into_bytes()
-        };
-        let request = Request::builder()
-            .method(method)
-            .uri(url)
-            .header("content-type", content_type);
-        let request = request
-            .header("user-agent", &self.manager)
-            .body(body.into())
-            .unwrap();
-        let unanswered = |error: kube::Error| {
-            (
-                Err(Failure {
-                    code: 0,
-                    message: error.to_string(),
-                }),
-                Vec::new(),
-            )
-        };
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request = Request::builder().method(method).uri(url).header("content-type", content_type);
+        let request = request.header("user-agent", &self.manager).body(body.into()).unwrap();
+        let unanswered =
+            |error: kube::Error| (Err(Failure { code: 0, message: error.to_string() }), Vec::new());
         let (head, body) = match self.client.send(request).await {
             Ok(response) => response.into_parts(),
             Err(error) => return unanswered(error),
@@ -326,41 +243,22 @@ impl Actor {
             Ok(body) => lossy(&body.to_bytes()),
             Err(error) => return unanswered(error),
         };
-        let warnings = head
-            .headers
-            .get_all("warning")
-            .iter()
-            .map(|value| lossy(value.as_bytes()))
-            .collect();
+        let warnings = head.headers.get_all("warning").iter().map(|value| lossy(value.as_bytes())).collect();
         if head.status.is_success() {
             return (Ok(text), warnings);
         }
         let status: Value = serde_json::from_str(&text).unwrap_or_default();
         let message = status["message"].as_str().unwrap_or(&text).into();
-        (
-            Err(Failure {
-                code: head.status.as_u16(),
-                message,
-            }),
-            warnings,
-        )
+        (Err(Failure { code: head.status.as_u16(), message }), warnings)
     }
 
     /// The resource of an object, and its namespace if its kind has them.
     pub(super) fn locate(&self, object: &Value) -> (ApiResource, Option<String>) {
-        let (api_version, kind) = (
-            object["apiVersion"].as_str().unwrap(),
-            object["kind"].as_str().unwrap(),
-        );
+        let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let namespace = object["metadata"]["namespace"]
-            .as_str()
-            .unwrap_or(&self.namespace);
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&self.namespace);
         let namespace = (!objects::is_cluster_scoped(kind)).then(|| namespace.to_owned());
-        (
-            ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)),
-            namespace,
-        )
+        (ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)), namespace)
     }
 
     fn collection(&self, object: &Value) -> String {
@@ -369,11 +267,7 @@ impl Actor {
     }
 
     fn path(&self, object: &Value, subresource: &str) -> String {
-        let path = format!(
-            "{}/{}/{subresource}",
-            self.collection(object),
-            objects::name(object)
-        );
+        let path = format!("{}/{}/{subresource}", self.collection(object), objects::name(object));
         path.trim_end_matches('/').into()
     }
 }
@@ -381,9 +275,7 @@ impl Actor {
 async fn client(kubeconfig: &Path, retry: bool) -> kube::Client {
     let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
     let mut config =
-        kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-            .await
-            .unwrap();
+        kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
     config.default_retry = retry;
     // The plane is on loopback, where a proxy from the environment would not find it.
     config.proxy_url = None;

@@ -29,12 +29,7 @@ pub struct Controller {
 
 impl Controller {
     pub fn new(actor: &Actor) -> Self {
-        Self {
-            actor: actor.clone(),
-            watched: Vec::new(),
-            period: None,
-            limit: u64::MAX,
-        }
+        Self { actor: actor.clone(), watched: Vec::new(), period: None, limit: u64::MAX }
     }
 
     /// Reconciles whenever the object of this kind and name changes, even while backing off.
@@ -67,11 +62,7 @@ impl Controller {
             let changed = Arc::new(Notify::new());
             let mut watches = JoinSet::new();
             for object in &self.watched {
-                watches.spawn(notify_of_changes(
-                    self.actor.clone(),
-                    object.clone(),
-                    changed.clone(),
-                ));
+                watches.spawn(notify_of_changes(self.actor.clone(), object.clone(), changed.clone()));
             }
             let (mut done, mut back_off) = (0, FIRST_BACK_OFF);
             while done < self.limit {
@@ -92,11 +83,7 @@ impl Controller {
                 }
             }
         });
-        Running {
-            task: AbortOnDropHandle::new(task),
-            stop,
-            reconciles,
-        }
+        Running { task: AbortOnDropHandle::new(task), stop, reconciles }
     }
 }
 
@@ -105,12 +92,9 @@ async fn notify_of_changes(actor: Actor, object: Value, changed: Arc<Notify>) {
         (resource, Some(namespace)) => Api::namespaced_with(actor.client(), &namespace, &resource),
         (resource, None) => Api::all_with(actor.client(), &resource),
     };
-    let config = watcher::Config::default()
-        .fields(&format!("metadata.name={}", super::objects::name(&object)));
-    let mut events = watcher(api, config)
-        .default_backoff()
-        .touched_objects()
-        .boxed();
+    let config =
+        watcher::Config::default().fields(&format!("metadata.name={}", super::objects::name(&object)));
+    let mut events = watcher(api, config).default_backoff().touched_objects().boxed();
     while events.next().await.is_some() {
         changed.notify_one();
     }

@@ -25,10 +25,7 @@ pub async fn write(actor: &Actor, style: Style, subresource: &str, wanted: &Valu
     }
     loop {
         let stored = actor.get(wanted).await?;
-        match actor
-            .update(style, subresource, &objects::with(&stored, wanted.clone()))
-            .await
-        {
+        match actor.update(style, subresource, &objects::with(&stored, wanted.clone())).await {
             Err(failure) if failure.code == 409 => {}
             outcome => return outcome,
         }
@@ -43,25 +40,21 @@ pub fn time(tick: u64) -> String {
 
 /// The object with a `Ready` condition in which only `lastTransitionTime` depends on `tick`.
 pub fn ready_at(object: &Value, tick: u64) -> Value {
-    let condition = json!({"type": "Ready", "status": "True", "reason": "Reconciled", "lastTransitionTime": time(tick)});
+    let condition =
+        json!({"type": "Ready", "status": "True", "reason": "Reconciled", "lastTransitionTime": time(tick)});
     objects::with(object, json!({"status": {"conditions": [condition]}}))
 }
 
 /// Creates the Route `ignition-server` and re-creates it, unchanged, this many times.
 pub async fn recreate_route(actor: &Actor, times: u64) {
     for _ in 0..=times {
-        recreate(actor, &objects::route("ignition-server"))
-            .await
-            .unwrap();
+        recreate(actor, &objects::route("ignition-server")).await.unwrap();
     }
 }
 
 /// Creates the Deployment `console`, paused so that little else writes it, and updates it, unchanged, this many times.
 pub async fn update_deployment(actor: &Actor, times: u64) {
-    let wanted = objects::with(
-        &objects::deployment("console"),
-        json!({"spec": {"paused": true}}),
-    );
+    let wanted = objects::with(&objects::deployment("console"), json!({"spec": {"paused": true}}));
     actor.create(&wanted).await.unwrap();
     for _ in 0..times {
         overwrite(actor, &wanted).await.unwrap();

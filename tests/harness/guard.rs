@@ -13,8 +13,7 @@ use jiff::Timestamp;
 use rustix::process::Signal;
 
 use super::{
-    Actor, Metrics, Port, Process, Report, eventually, http_get, objects, run, scratch, step_aside,
-    tools,
+    Actor, Metrics, Port, Process, Report, eventually, http_get, objects, run, scratch, step_aside, tools,
 };
 
 pub struct GuardBuilder {
@@ -25,11 +24,7 @@ pub struct GuardBuilder {
 
 impl GuardBuilder {
     pub fn new(kubeconfig: &Path) -> Self {
-        Self {
-            kubeconfig: kubeconfig.into(),
-            config: None,
-            args: Vec::new(),
-        }
+        Self { kubeconfig: kubeconfig.into(), config: None, args: Vec::new() }
     }
 
     /// The text of the configuration file.
@@ -48,31 +43,15 @@ impl GuardBuilder {
         let dir = scratch("guard");
         let metrics = Port::reserve();
         let mut command = Command::new(tools::CHURNGUARD);
-        command
-            .current_dir(&dir)
-            .arg("serve")
-            .arg("--kubeconfig")
-            .arg(&self.kubeconfig);
-        command.args([
-            "--listen=127.0.0.1:0",
-            "--cert-dir=certs",
-            "--report=report.json",
-        ]);
-        command
-            .arg(format!("--metrics-listen={}", metrics.addr()))
-            .args(&self.args);
+        command.current_dir(&dir).arg("serve").arg("--kubeconfig").arg(&self.kubeconfig);
+        command.args(["--listen=127.0.0.1:0", "--cert-dir=certs", "--report=report.json"]);
+        command.arg(format!("--metrics-listen={}", metrics.addr())).args(&self.args);
         if let Some(text) = &self.config {
             fs::write(dir.join("config.yaml"), text).unwrap();
             command.arg("--config=config.yaml");
         }
         let process = Process::spawn(&mut command, &dir.join("churnguard.log"));
-        Guard {
-            process,
-            dir,
-            kubeconfig: self.kubeconfig,
-            metrics,
-            latest: tokio::sync::Mutex::default(),
-        }
+        Guard { process, dir, kubeconfig: self.kubeconfig, metrics, latest: tokio::sync::Mutex::default() }
     }
 
     /// Starts the guard and waits for its ready line, which says that the API server calls it.
@@ -104,11 +83,7 @@ impl Guard {
 
     pub async fn metrics(&self) -> Metrics {
         let scrape = http_get(self.metrics.addr(), "/metrics").await;
-        Metrics(
-            scrape
-                .unwrap_or_else(|| panic!("the guard serves no metrics:\n{}", self.log()))
-                .1,
-        )
+        Metrics(scrape.unwrap_or_else(|| panic!("the guard serves no metrics:\n{}", self.log())).1)
     }
 
     /// All that it has printed, on both outputs.
@@ -135,9 +110,7 @@ impl Guard {
         }
         let started = Instant::now();
         let mut command = Command::new(tools::CHURNGUARD);
-        command
-            .args(["report", "-o", "json", "--kubeconfig"])
-            .arg(&self.kubeconfig);
+        command.args(["report", "-o", "json", "--kubeconfig"]).arg(&self.kubeconfig);
         let report = Report::parse(&run(command).await.ok());
         latest.insert((started, report)).1.clone()
     }
@@ -159,11 +132,7 @@ impl Guard {
     /// Sends SIGTERM, checks that it ends well, and returns what it wrote for `--report`.
     pub async fn stop(&self) -> Report {
         let status: ExitStatus = self.process.stop().await;
-        assert!(
-            status.success(),
-            "the guard ended with {status}:\n{}",
-            self.log()
-        );
+        assert!(status.success(), "the guard ended with {status}:\n{}", self.log());
         Report::parse(&fs::read_to_string(self.dir.join("report.json")).unwrap())
     }
 
@@ -171,10 +140,7 @@ impl Guard {
     /// the API server would otherwise now and then go ahead without the answer, and exact counts would be off.
     pub async fn extend_timeouts(&self) {
         let admin = Actor::connect(&self.kubeconfig, "admin").await;
-        for kind in [
-            "ValidatingWebhookConfiguration",
-            "MutatingWebhookConfiguration",
-        ] {
+        for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
             let named = objects::named("admissionregistration.k8s.io/v1", kind, "churnguard");
             eventually("the timeouts to be edited", async || {
                 let mut stored = admin.get(&named).await.unwrap();

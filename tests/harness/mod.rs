@@ -3,17 +3,8 @@
 //! Test and bench binaries include this folder with `#[path]`. Most tests start from
 //! [`Namespace::shared`]; those that break or reconfigure something start a [`Plane`] of their own.
 
-#![allow(
-    dead_code,
-    unused_imports,
-    reason = "each binary uses a part of the harness"
-)]
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::panic,
-    reason = "a broken harness fails the test"
-)]
+#![allow(dead_code, unused_imports, reason = "each binary uses a part of the harness")]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a broken harness fails the test")]
 
 mod actor;
 mod controller;

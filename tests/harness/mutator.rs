@@ -29,14 +29,11 @@ impl Mutator {
             .unwrap()
             .with_no_client_auth();
         let tls = TlsAcceptor::from(Arc::new(
-            tls.with_single_cert(vec![identity.cert.der().clone()], key)
-                .unwrap(),
+            tls.with_single_cert(vec![identity.cert.der().clone()], key).unwrap(),
         ));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("https://{}/", listener.local_addr().unwrap());
-        let mutator = Self(AbortOnDropHandle::new(tokio::spawn(serve(
-            listener, tls, mutate,
-        ))));
+        let mutator = Self(AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, mutate))));
 
         let (resource, _) = namespace.admin.locate(sample);
         let configuration = json!({
@@ -60,11 +57,7 @@ impl Mutator {
         let sample = objects::with(sample, json!({"metadata": {"name": "mutator-trial"}}));
         eventually("the API server to call the other webhook", async || {
             trial.create(&sample).await.unwrap();
-            trial
-                .warnings()
-                .iter()
-                .any(|warning| warning.contains(CALLED))
-                .then_some(())
+            trial.warnings().iter().any(|warning| warning.contains(CALLED)).then_some(())
         })
         .await;
         mutator
@@ -82,20 +75,13 @@ async fn serve(listener: TcpListener, tls: TlsAcceptor, mutate: fn(&mut Value)) 
         let handshake = tls.accept(stream);
         connections.spawn(async move {
             let service = service_fn(|request| review(request, mutate));
-            http1::Builder::new()
-                .serve_connection(TokioIo::new(handshake.await.ok()?), service)
-                .await
-                .ok()
+            http1::Builder::new().serve_connection(TokioIo::new(handshake.await.ok()?), service).await.ok()
         });
     }
 }
 
-async fn review(
-    request: Request<Incoming>,
-    mutate: fn(&mut Value),
-) -> hyper::Result<Response<Full<Bytes>>> {
-    let review: Value =
-        serde_json::from_slice(&request.into_body().collect().await?.to_bytes()).unwrap();
+async fn review(request: Request<Incoming>, mutate: fn(&mut Value)) -> hyper::Result<Response<Full<Bytes>>> {
+    let review: Value = serde_json::from_slice(&request.into_body().collect().await?.to_bytes()).unwrap();
     let request = &review["request"];
     let mut object = request["object"].clone();
     mutate(&mut object);

@@ -26,16 +26,9 @@ pub async fn shared() -> &'static Shared {
     static STARTED: std::sync::Once = std::sync::Once::new();
     let start = async || {
         // Without this, each waiting test would in turn try again and wait out its own deadline.
-        assert!(
-            !STARTED.is_completed(),
-            "the shared plane did not start: see the first test that failed"
-        );
+        assert!(!STARTED.is_completed(), "the shared plane did not start: see the first test that failed");
         STARTED.call_once(|| ());
-        let plane = Plane::builder()
-            .controller_manager()
-            .audit("RequestResponse")
-            .start_in(None)
-            .await;
+        let plane = Plane::builder().controller_manager().audit("RequestResponse").start_in(None).await;
         plane.install_custom_kinds().await;
         let guard = plane.guard().config(RULES).start().await;
         guard.extend_timeouts().await;
@@ -67,30 +60,13 @@ impl Namespace<'static> {
 impl<'a> Namespace<'a> {
     pub(super) async fn create(plane: &'a Plane, name: &str, mode: &str) -> Self {
         let admin = plane.admin().await.within(name);
-        admin
-            .create(&objects::with(
-                &objects::named("v1", "Namespace", name),
-                label(mode),
-            ))
-            .await
-            .unwrap();
-        Self {
-            name: name.into(),
-            plane,
-            admin,
-        }
+        admin.create(&objects::with(&objects::named("v1", "Namespace", name), label(mode))).await.unwrap();
+        Self { name: name.into(), plane, admin }
     }
 
     /// Sets the mode label, or removes it if `mode` is empty. The guard learns of it from a watch, soon after.
     pub async fn set_mode(&self, mode: &str) {
-        self.admin
-            .patch(
-                &objects::named("v1", "Namespace", &self.name),
-                "",
-                label(mode),
-            )
-            .await
-            .unwrap();
+        self.admin.patch(&objects::named("v1", "Namespace", &self.name), "", label(mode)).await.unwrap();
     }
 
     /// Waits until the guard has seen this namespace as it is now.
@@ -100,31 +76,17 @@ impl<'a> Namespace<'a> {
     pub async fn wait_for_guard(&self) {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let unique = || format!("marker-{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        let marker = self
-            .plane
-            .namespace(&unique(), "strict")
-            .await
-            .user("marker")
-            .await;
+        let marker = self.plane.namespace(&unique(), "strict").await.user("marker").await;
         eventually("the guard to see a namespace's label", async || {
-            let stored = marker
-                .create(&objects::config_map(&unique(), ""))
-                .await
-                .unwrap();
-            marker
-                .replace(&stored)
-                .await
-                .err()
-                .filter(Failure::is_rejection)
+            let stored = marker.create(&objects::config_map(&unique(), "")).await.unwrap();
+            marker.replace(&stored).await.err().filter(Failure::is_rejection)
         })
         .await;
     }
 
     /// Runs kubectl in this namespace, as `actor`.
     pub async fn kubectl(&self, actor: &Actor, args: &[&str]) -> Ran {
-        self.plane
-            .kubectl(&[args, &self.flags(actor)].concat())
-            .await
+        self.plane.kubectl(&[args, &self.flags(actor)].concat()).await
     }
 
     /// Runs helm in this namespace, as `actor`.
@@ -133,12 +95,7 @@ impl<'a> Namespace<'a> {
     }
 
     fn flags<'b>(&'b self, actor: &'b Actor) -> [&'b str; 4] {
-        [
-            "--namespace",
-            &self.name,
-            "--kubeconfig",
-            actor.kubeconfig.to_str().unwrap(),
-        ]
+        ["--namespace", &self.name, "--kubeconfig", actor.kubeconfig.to_str().unwrap()]
     }
 
     /// A new service account of this namespace that may do anything.

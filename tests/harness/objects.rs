@@ -24,28 +24,19 @@ pub(super) fn is_cluster_scoped(kind: &str) -> bool {
 }
 
 pub fn name(object: &Value) -> &str {
-    object["metadata"]["name"]
-        .as_str()
-        .expect("the object should have a name")
+    object["metadata"]["name"].as_str().expect("the object should have a name")
 }
 
 pub fn uid(object: &Value) -> &str {
-    object["metadata"]["uid"]
-        .as_str()
-        .expect("the object should be a stored one")
+    object["metadata"]["uid"].as_str().expect("the object should be a stored one")
 }
 
 pub fn resource_version(object: &Value) -> &str {
-    object["metadata"]["resourceVersion"]
-        .as_str()
-        .expect("the object should be a stored one")
+    object["metadata"]["resourceVersion"].as_str().expect("the object should be a stored one")
 }
 
 /// A copy of `object` with a JSON merge patch applied.
-#[allow(
-    clippy::needless_pass_by_value,
-    reason = "callers write the patch in place"
-)]
+#[allow(clippy::needless_pass_by_value, reason = "callers write the patch in place")]
 pub fn with(object: &Value, patch: Value) -> Value {
     let mut object = object.clone();
     json_patch::merge(&mut object, &patch);
@@ -58,17 +49,11 @@ pub fn named(api_version: &str, kind: &str, name: &str) -> Value {
 }
 
 pub fn config_map(name: &str, value: &str) -> Value {
-    with(
-        &named("v1", "ConfigMap", name),
-        json!({"data": {"key": value}}),
-    )
+    with(&named("v1", "ConfigMap", name), json!({"data": {"key": value}}))
 }
 
 pub fn secret(name: &str, password: &str) -> Value {
-    with(
-        &named("v1", "Secret", name),
-        json!({"stringData": {"password": password}}),
-    )
+    with(&named("v1", "Secret", name), json!({"stringData": {"password": password}}))
 }
 
 pub fn service(name: &str) -> Value {
@@ -80,8 +65,7 @@ pub fn service(name: &str) -> Value {
 
 /// A pod template whose one container, `app`, leaves out all that the API server defaults.
 pub fn template(name: &str) -> Value {
-    let container =
-        json!({"name": "app", "image": "example.test/app:1", "ports": [{"containerPort": 8443}]});
+    let container = json!({"name": "app", "image": "example.test/app:1", "ports": [{"containerPort": 8443}]});
     json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}})
 }
 
@@ -105,14 +89,8 @@ pub fn with_container(workload: &Value, patch: Value) -> Value {
 
 /// A Job with no labels, to which the API server adds its own.
 pub fn job(name: &str) -> Value {
-    let template = with(
-        &template(name),
-        json!({"metadata": null, "spec": {"restartPolicy": "Never"}}),
-    );
-    with(
-        &named("batch/v1", "Job", name),
-        json!({"spec": {"template": template}}),
-    )
+    let template = with(&template(name), json!({"metadata": null, "spec": {"restartPolicy": "Never"}}));
+    with(&named("batch/v1", "Job", name), json!({"spec": {"template": template}}))
 }
 
 /// An OpenShift Route.
@@ -123,10 +101,7 @@ pub fn route(name: &str) -> Value {
         "tls": {"termination": "passthrough"},
         "wildcardPolicy": "None",
     });
-    with(
-        &named("route.openshift.io/v1", "Route", name),
-        json!({"spec": spec}),
-    )
+    with(&named("route.openshift.io/v1", "Route", name), json!({"spec": spec}))
 }
 
 /// An OpenShift DeploymentConfig.
@@ -139,25 +114,17 @@ pub fn deployment_config(name: &str) -> Value {
 
 /// A custom resource that takes any `spec` and `status`.
 pub fn widget(name: &str) -> Value {
-    with(
-        &named("example.test/v1", "Widget", name),
-        json!({"spec": {"size": 1}}),
-    )
+    with(&named("example.test/v1", "Widget", name), json!({"spec": {"size": 1}}))
 }
 
 /// The definition of each custom kind, with an object of that kind.
 pub(super) fn custom_kinds() -> [(Value, Value); 3] {
-    [route("any"), deployment_config("any"), widget("any")]
-        .map(|sample| (definition(&sample), sample))
+    [route("any"), deployment_config("any"), widget("any")].map(|sample| (definition(&sample), sample))
 }
 
 /// The definition of a namespaced kind like `sample`, with a `status` subresource and no schema to speak of.
 pub fn definition(sample: &Value) -> Value {
-    let (group, version) = sample["apiVersion"]
-        .as_str()
-        .unwrap()
-        .split_once('/')
-        .unwrap();
+    let (group, version) = sample["apiVersion"].as_str().unwrap().split_once('/').unwrap();
     let kind = sample["kind"].as_str().unwrap();
     let plural = format!("{}s", kind.to_lowercase());
     let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});

@@ -12,9 +12,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{
-    Actor, GuardBuilder, Namespace, Port, Process, Ran, eventually, objects, run, scratch, tools,
-};
+use super::{Actor, GuardBuilder, Namespace, Port, Process, Ran, eventually, objects, run, scratch, tools};
 
 /// Planes beside the shared one. More than this starve each other on two cores.
 static SLOTS: Semaphore = Semaphore::const_new(3);
@@ -61,11 +59,7 @@ impl PlaneBuilder {
 
     pub(super) async fn start_in(mut self, slot: Option<SemaphorePermit<'static>>) -> Plane {
         let dir = scratch("plane");
-        let ports = Ports {
-            api_server: Port::reserve(),
-            etcd: Port::reserve(),
-            etcd_peer: Port::reserve(),
-        };
+        let ports = Ports { api_server: Port::reserve(), etcd: Port::reserve(), etcd_peer: Port::reserve() };
         let token = write_credentials(&dir);
         if let Some(policy) = &self.audit_policy {
             fs::write(dir.join("audit-policy.json"), policy.to_string()).unwrap();
@@ -136,18 +130,15 @@ impl Plane {
 
     /// Writes a kubeconfig with this `user` entry.
     pub fn kubeconfig_with(&self, user: &Value) -> PathBuf {
-        let cluster =
-            json!({"server": self.url(), "certificate-authority": self.dir.join("tls.crt")});
+        let cluster = json!({"server": self.url(), "certificate-authority": self.dir.join("tls.crt")});
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": "test", "user": user}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         });
-        let (_, path) = tempfile::NamedTempFile::with_prefix_in("kubeconfig-", &self.dir)
-            .unwrap()
-            .keep()
-            .unwrap();
+        let (_, path) =
+            tempfile::NamedTempFile::with_prefix_in("kubeconfig-", &self.dir).unwrap().keep().unwrap();
         fs::write(&path, config.to_string()).unwrap();
         path
     }
@@ -178,15 +169,10 @@ impl Plane {
         let admin = self.admin().await.within(namespace);
         let account = objects::named("v1", "ServiceAccount", name);
         admin.create(&account).await.unwrap();
-        let request =
-            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
         let issued = admin.post(&account, "token", &request).await.unwrap();
         let kubeconfig = self.kubeconfig_with(&json!({"token": issued["status"]["token"]}));
-        let actor = Actor::connect(
-            &kubeconfig,
-            &format!("system:serviceaccount:{namespace}:{name}"),
-        )
-        .await;
+        let actor = Actor::connect(&kubeconfig, &format!("system:serviceaccount:{namespace}:{name}")).await;
         actor.within(namespace).managing_as(name)
     }
 
@@ -201,10 +187,7 @@ impl Plane {
         });
         self.admin().await.create(&binding).await.unwrap();
         let own = objects::named("v1", "Namespace", namespace);
-        eventually("the new account's rights", async || {
-            actor.get(&own).await.ok()
-        })
-        .await;
+        eventually("the new account's rights", async || actor.get(&own).await.ok()).await;
         actor
     }
 
@@ -218,10 +201,7 @@ impl Plane {
         let admin = self.admin().await;
         for (definition, sample) in objects::custom_kinds() {
             admin.create(&definition).await.unwrap();
-            eventually("a custom kind to be served", async || {
-                admin.list(&sample).await.ok()
-            })
-            .await;
+            eventually("a custom kind to be served", async || admin.list(&sample).await.ok()).await;
         }
     }
 
@@ -232,18 +212,13 @@ impl Plane {
     /// A command whose `KUBECONFIG` is this plane's, and whose caches stay in the plane's folder.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command
-            .env("KUBECONFIG", &self.kubeconfig)
-            .env("HOME", &self.dir);
+        command.env("KUBECONFIG", &self.kubeconfig).env("HOME", &self.dir);
         command
     }
 
     /// As [`Self::command`], with kubectl and churnguard on `PATH`: what `scripts/sandbox` gives its command.
     pub fn sandboxed(&self, program: impl AsRef<OsStr>) -> Command {
-        let ours = [
-            PathBuf::from(tools::CHURNGUARD),
-            tools::kubernetes("kubectl"),
-        ];
+        let ours = [PathBuf::from(tools::CHURNGUARD), tools::kubernetes("kubectl")];
         let ours = ours.map(|program| program.parent().unwrap().to_owned());
         let inherited = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths(ours.into_iter().chain(env::split_paths(&inherited))).unwrap();
@@ -298,20 +273,16 @@ impl Plane {
 
     async fn start_controller_manager(&mut self) {
         let mut command = Command::new(tools::kubernetes("kube-controller-manager"));
-        command
-            .current_dir(&self.dir)
-            .arg("--kubeconfig")
-            .arg(&self.kubeconfig)
-            .args([
-                "--secure-port=0",
-                "--leader-elect=false",
-                "--use-service-account-credentials",
-                "--service-account-private-key-file=accounts.key",
-                "--root-ca-file=tls.crt",
-                // One plane serves many tests at once, and the default of 20 requests a second would queue them.
-                "--kube-api-qps=50",
-                "--kube-api-burst=50",
-            ]);
+        command.current_dir(&self.dir).arg("--kubeconfig").arg(&self.kubeconfig).args([
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--use-service-account-credentials",
+            "--service-account-private-key-file=accounts.key",
+            "--root-ca-file=tls.crt",
+            // One plane serves many tests at once, and the default of 20 requests a second would queue them.
+            "--kube-api-qps=50",
+            "--kube-api-burst=50",
+        ]);
         let process = Process::spawn(&mut command, &self.dir.join("kube-controller-manager.log"));
         let admin = self.admin().await;
         let account = objects::named("v1", "ServiceAccount", "default");
@@ -328,20 +299,13 @@ impl Plane {
 fn write_credentials(dir: &Path) -> String {
     let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let accounts = rcgen::KeyPair::generate().unwrap();
-    let token = format!(
-        "{:x}{:x}",
-        getrandom::u64().unwrap(),
-        getrandom::u64().unwrap()
-    );
+    let token = format!("{:x}{:x}", getrandom::u64().unwrap(), getrandom::u64().unwrap());
     for (name, content) in [
         ("tls.crt", serving.cert.pem()),
         ("tls.key", serving.signing_key.serialize_pem()),
         ("accounts.key", accounts.serialize_pem()),
         ("accounts.pub", accounts.public_key_pem()),
-        (
-            "tokens.csv",
-            format!("{token},admin,admin,system:masters\n"),
-        ),
+        ("tokens.csv", format!("{token},admin,admin,system:masters\n")),
     ] {
         fs::write(dir.join(name), content).unwrap();
     }
@@ -351,16 +315,13 @@ fn write_credentials(dir: &Path) -> String {
 fn start_etcd(dir: &Path, ports: &Ports) -> Process {
     let (client, peer) = (ports.etcd.addr(), ports.etcd_peer.addr());
     let mut command = Command::new(tools::kubernetes("etcd"));
-    command
-        .current_dir(dir)
-        .args(["--data-dir=etcd", "--unsafe-no-fsync"])
-        .args([
-            format!("--listen-client-urls=http://{client}"),
-            format!("--advertise-client-urls=http://{client}"),
-            format!("--listen-peer-urls=http://{peer}"),
-            format!("--initial-advertise-peer-urls=http://{peer}"),
-            format!("--initial-cluster=default=http://{peer}"),
-        ]);
+    command.current_dir(dir).args(["--data-dir=etcd", "--unsafe-no-fsync"]).args([
+        format!("--listen-client-urls=http://{client}"),
+        format!("--advertise-client-urls=http://{client}"),
+        format!("--listen-peer-urls=http://{peer}"),
+        format!("--initial-advertise-peer-urls=http://{peer}"),
+        format!("--initial-cluster=default=http://{peer}"),
+    ]);
     Process::spawn(&mut command, &dir.join("etcd.log"))
 }
 

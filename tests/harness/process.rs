@@ -39,15 +39,11 @@ pub fn scratch(name: &str) -> PathBuf {
         let parent = keep.clone().unwrap_or_else(std::env::temp_dir);
         fs::create_dir_all(&parent).unwrap();
         let root = tempfile::tempdir_in(parent).unwrap().keep();
-        let cleaner = keep
-            .is_none()
-            .then(|| at_exit(r#"sleep 1; rm -rf "$1""#, &root));
+        let cleaner = keep.is_none().then(|| at_exit(r#"sleep 1; rm -rf "$1""#, &root));
         (root, cleaner)
     });
     static COUNT: AtomicU32 = AtomicU32::new(0);
-    let dir = ROOT
-        .0
-        .join(format!("{name}-{}", COUNT.fetch_add(1, Ordering::Relaxed)));
+    let dir = ROOT.0.join(format!("{name}-{}", COUNT.fetch_add(1, Ordering::Relaxed)));
     fs::create_dir(&dir).unwrap();
     dir
 }
@@ -61,9 +57,7 @@ pub struct Port(Socket);
 impl Port {
     pub fn reserve() -> Self {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        socket
-            .bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())
-            .unwrap();
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
         socket.set_reuse_address(true).unwrap();
         Self(socket)
     }
@@ -89,15 +83,9 @@ impl Process {
             .stdout(file.try_clone().unwrap())
             .stderr(file)
             .spawn()
-            .unwrap_or_else(|error| {
-                panic!("cannot start {}: {error}", command.get_program().display())
-            });
+            .unwrap_or_else(|error| panic!("cannot start {}: {error}", command.get_program().display()));
         let watchdog = at_exit(r#"kill -KILL "$1""#, child.id().to_string());
-        Self {
-            child: child.into(),
-            watchdog: watchdog.into(),
-            log: log.into(),
-        }
+        Self { child: child.into(), watchdog: watchdog.into(), log: log.into() }
     }
 
     pub fn pid(&self) -> u32 {
@@ -120,11 +108,7 @@ impl Process {
     /// Fails the test, with the end of the log, if the process has ended.
     pub fn assert_running(&self) {
         if let Some(status) = self.exited() {
-            panic!(
-                "{} ended with {status}:\n{}",
-                self.log.display(),
-                self.tail()
-            );
+            panic!("{} ended with {status}:\n{}", self.log.display(), self.tail());
         }
     }
 
@@ -185,11 +169,7 @@ impl Ran {
 /// Runs a command to its end, while the test's controllers keep running.
 pub async fn run(command: Command) -> Ran {
     let mut command = tokio::process::Command::from(command);
-    let output = command
-        .stdin(Stdio::null())
-        .kill_on_drop(true)
-        .output()
-        .await;
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
     let output = output.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     Ran {
         code: output.status.code(),

@@ -39,10 +39,6 @@ impl Report {
     }
 
     pub fn of(&self, controller: &str) -> Vec<Finding> {
-        self.findings
-            .iter()
-            .filter(|finding| finding.controller == controller)
-            .cloned()
-            .collect()
+        self.findings.iter().filter(|finding| finding.controller == controller).cloned().collect()
     }
 }

@@ -21,10 +21,7 @@ pub fn installed(set: &str, program: &str) -> PathBuf {
         return path;
     }
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/tools");
-    let output = Command::new(script)
-        .arg(set)
-        .output()
-        .expect("scripts/tools should run");
+    let output = Command::new(script).arg(set).output().expect("scripts/tools should run");
     assert!(
         output.status.success(),
         "this test needs {program}, which is not in KUBEBUILDER_ASSETS and could not be installed:\n{}",

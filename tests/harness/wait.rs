@@ -14,11 +14,7 @@ pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) ->
 }
 
 /// As [`eventually`], with a deadline of one's own.
-pub async fn eventually_within<T>(
-    limit: Duration,
-    what: &str,
-    probe: impl AsyncFnMut() -> Option<T>,
-) -> T {
+pub async fn eventually_within<T>(limit: Duration, what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
     let found = poll(limit, probe).await;
     found.unwrap_or_else(|| panic!("gave up after {limit:?} waiting for: {what}"))
 }
@@ -32,11 +28,7 @@ pub async fn eventually_eq<T: PartialEq<E> + Debug, E: Debug>(
     let mut last = None;
     let equal = async || (*last.insert(probe().await) == expected).then_some(());
     let reached = poll(PATIENCE, equal).await.is_some();
-    assert!(
-        reached,
-        "{what}:\nexpected {expected:#?}\nbut after {PATIENCE:?} it is {:#?}",
-        last.unwrap()
-    );
+    assert!(reached, "{what}:\nexpected {expected:#?}\nbut after {PATIENCE:?} it is {:#?}", last.unwrap());
 }
 
 async fn poll<T>(limit: Duration, mut probe: impl AsyncFnMut() -> Option<T>) -> Option<T> {

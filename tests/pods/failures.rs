@@ -20,12 +20,7 @@ impl Scene {
         let steady = Steady::start(&node).await;
         let operator = node.controller("counted", "audit").await;
         let recreations = node.recreations(&operator).await;
-        let mut scene = Self {
-            node,
-            steady,
-            operator,
-            recreations,
-        };
+        let mut scene = Self { node, steady, operator, recreations };
         if recreations == 0 {
             scene.churn().await;
             scene.expect_counts().await;
@@ -35,10 +30,7 @@ impl Scene {
 
     /// Re-creates a new Route three times.
     async fn churn(&mut self) {
-        let route = objects::route(&format!(
-            "route-{}",
-            jiff::Timestamp::now().as_millisecond()
-        ));
+        let route = objects::route(&format!("route-{}", jiff::Timestamp::now().as_millisecond()));
         for _ in 0..=3 {
             faults::recreate(&self.operator, &route).await.unwrap();
         }
@@ -94,13 +86,7 @@ async fn the_active_pod_frozen() {
 
     // Woken, it must neither take the Service back nor write its stale counts.
     signal(&frozen, Signal::CONT);
-    let active = async || {
-        scene
-            .node
-            .metrics(&frozen)
-            .await
-            .sum("churnguard_active", &[])
-    };
+    let active = async || scene.node.metrics(&frozen).await.sum("churnguard_active", &[]);
     eventually_eq("the woken replica's churnguard_active", 0.0, active).await;
     let selected = async || objects::name(&scene.node.active_pod().await).to_owned();
     eventually_eq("the selected pod", objects::name(&successor), selected).await;
@@ -124,9 +110,7 @@ async fn the_api_server_restarted() {
     // While it is down or starting, the API server fails writes by itself. None may be our doing.
     let mut failures = scene.steady.finish("API server restarted").await;
     assert!(failures.iter().any(|failure| failure.code == 0));
-    failures.retain(|failure| {
-        failure.message.contains("webhook") || failure.message.contains("churnguard")
-    });
+    failures.retain(|failure| failure.message.contains("webhook") || failure.message.contains("churnguard"));
     assert!(failures.is_empty(), "{failures:#?}");
 }
 
@@ -157,9 +141,7 @@ async fn the_emergency_switch_outlasts_an_upgrade_and_a_new_active_pod() {
 async fn the_emergency_script_in_the_docs_needs_no_help_from_the_guard() {
     let scene = Scene::set().await;
     let mut blocks = include_str!("../../docs/install.md").split("```");
-    let script = blocks
-        .find(|block| block.contains("objectSelector"))
-        .unwrap();
+    let script = blocks.find(|block| block.contains("objectSelector")).unwrap();
     let mut shell = Command::new("sh");
     shell.args(["-ec", script.trim_start_matches("sh")]);
     run(shell).await.ok();
@@ -208,19 +190,14 @@ async fn replace_the_active_pod(node: &Node) {
     let renewed = async || get("lease churnguard").await["spec"]["renewTime"].take();
     for _ in 0..2 {
         let last = renewed().await;
-        eventually("a renewal", async || {
-            (renewed().await != last).then_some(())
-        })
-        .await;
+        eventually("a renewal", async || (renewed().await != last).then_some(())).await;
     }
 }
 
 async fn has_rules_beyond_the_probe() -> bool {
     let resources = "jsonpath={.items[*].webhooks[*].rules[*].resources[*]}";
     let resources = kubectl(&format!("get {CONFIGURATIONS} churnguard -o {resources}")).await;
-    resources
-        .split_whitespace()
-        .any(|resource| resource != "churnreports")
+    resources.split_whitespace().any(|resource| resource != "churnreports")
 }
 
 /// Drops what the API server sends to the webhook's port, within the node's own network namespace.
@@ -228,9 +205,7 @@ struct Firewall;
 
 impl Firewall {
     fn raise() -> Self {
-        nft(
-            "table ip firewall { chain out { type filter hook output priority 0; tcp dport 8443 drop; }; }",
-        );
+        nft("table ip firewall { chain out { type filter hook output priority 0; tcp dport 8443 drop; }; }");
         Self
     }
 }

@@ -37,16 +37,15 @@ async fn with_kubectl() {
 async fn it_is_quiet_and_leaves_an_edit_of_its_selector_alone(node: &Node) {
     let start = node.read("audit.log").len();
     let term = json!({"key": "control-plane", "operator": "DoesNotExist"});
-    let patch = json!([{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": term}]);
+    let patch =
+        json!([{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": term}]);
     let edit = format!("--type json --field-manager platform -p {patch}");
     kubectl(&format!("patch {CONFIGURATIONS} churnguard {edit}")).await;
     let edited = get(&format!("{CONFIGURATIONS} churnguard")).await;
     tokio::time::sleep(Duration::from_secs(12)).await;
 
     let log = node.read("audit.log");
-    let events = log[start..]
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let events = log[start..].lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let (renewals, others): (Vec<_>, Vec<_>) = events
         .filter(|event| event["user"]["username"] == GUARD)
         .filter(|event| !matches!(event["verb"].as_str(), Some("get" | "list" | "watch")))
@@ -60,10 +59,8 @@ async fn it_is_quiet_and_leaves_an_edit_of_its_selector_alone(node: &Node) {
 
 async fn a_review_without_the_token_changes_nothing(node: &Node) {
     let pod = node.active_pod().await;
-    let object = objects::with(
-        &objects::config_map("forged", "value"),
-        json!({"metadata": {"namespace": "helm"}}),
-    );
+    let object =
+        objects::with(&objects::config_map("forged", "value"), json!({"metadata": {"namespace": "helm"}}));
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
         "uid": "1", "operation": "UPDATE", "name": "forged", "namespace": "helm", "userInfo": {"username": "forger"},
         "kind": {"group": "", "version": "v1", "kind": "ConfigMap"},
@@ -73,14 +70,9 @@ async fn a_review_without_the_token_changes_nothing(node: &Node) {
     let body = scratch("forged").join("review.json");
     fs::write(&body, review.to_string()).unwrap();
     let send = async |path: &str| {
-        let url = format!(
-            "https://{}:8443{path}",
-            pod["status"]["podIP"].as_str().unwrap()
-        );
+        let url = format!("https://{}:8443{path}", pod["status"]["podIP"].as_str().unwrap());
         let options = "--http1.1 --silent --insecure --output /dev/null --write-out %{http_code}";
-        attempt(&format!("curl {options} --json @{} {url}", body.display()))
-            .await
-            .ok()
+        attempt(&format!("curl {options} --json @{} {url}", body.display())).await.ok()
     };
     let guess = format!("/validate/{}", "0".repeat(32));
     for path in ["/validate", "/mutate", "/validate/", &guess] {

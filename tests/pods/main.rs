@@ -1,11 +1,6 @@
 //! The installed guard, in real pods. `tests/pods/run` starts the node, and runs these in it one at a time.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::panic,
-    reason = "a broken helper fails the test"
-)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a broken helper fails the test")]
 
 #[path = "../harness/mod.rs"]
 mod harness;

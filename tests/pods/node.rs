@@ -25,9 +25,7 @@ pub async fn attempt(line: &str) -> Ran {
 
 /// Runs kubectl in the guard's namespace, and expects it to succeed.
 pub async fn kubectl(words: &str) -> String {
-    attempt(&format!("kubectl -n {NAMESPACE} {words}"))
-        .await
-        .ok()
+    attempt(&format!("kubectl -n {NAMESPACE} {words}")).await.ok()
 }
 
 pub async fn helm(words: &str) -> String {
@@ -53,10 +51,7 @@ impl Node {
         let admin = Actor::connect(&kubeconfig, "admin").await.within(NAMESPACE);
         let route = objects::route("sample");
         admin.apply(&objects::definition(&route)).await.unwrap();
-        eventually("Routes to be served", async || {
-            admin.list(&route).await.ok()
-        })
-        .await;
+        eventually("Routes to be served", async || admin.list(&route).await.ok()).await;
         Self { dir, admin }
     }
 
@@ -89,20 +84,14 @@ impl Node {
     /// Installs or upgrades, and waits.
     pub async fn install(&self, options: &str) {
         let chart = "churnguard manifests/chart --create-namespace";
-        helm(&format!(
-            "upgrade --install {chart} --wait --timeout 3m {options}"
-        ))
-        .await;
+        helm(&format!("upgrade --install {chart} --wait --timeout 3m {options}")).await;
     }
 
     /// Waits until every replica is new and ready, and the old ones are gone.
     pub async fn await_rollout(&self) {
         kubectl("rollout status deployment/churnguard --timeout 3m").await;
         let wanted = get("deployment churnguard").await["spec"]["replicas"].clone();
-        eventually_eq("the number of pods", wanted, async || {
-            json!(self.pods().await.len())
-        })
-        .await;
+        eventually_eq("the number of pods", wanted, async || json!(self.pods().await.len())).await;
     }
 
     pub async fn uninstall(&self) {
@@ -112,42 +101,28 @@ impl Node {
 
     /// Lists every resource. The listing itself fails if discovery is broken.
     pub async fn expect_no_trace(&self) {
-        const BUILT_IN: [&str; 3] = [
-            "Namespace/churnguard-system",
-            "ServiceAccount/default",
-            "ConfigMap/kube-root-ca.crt",
-        ];
-        eventually_eq(
-            "what is left of the guard",
-            Some(Vec::<String>::new()),
-            async || {
-                let resources = attempt("kubectl api-resources --verbs list -o name")
-                    .await
-                    .ok();
-                let resources = resources.lines().filter(|name| !name.starts_with("events"));
-                let resources = resources.collect::<Vec<_>>().join(",");
-                let listed = attempt(&format!("kubectl get {resources} -A -o json")).await;
-                // The CRD may go between the two commands.
-                (listed.code == Some(0)).then(|| {
-                    let all: Value = serde_json::from_str(&listed.stdout).unwrap();
-                    let ours = all["items"].as_array().unwrap().iter().filter(|item| {
-                        let metadata = &item["metadata"];
-                        let marks = ["name", "namespace", "labels", "ownerReferences"]
-                            .map(|key| &metadata[key]);
-                        json!([item["apiVersion"], marks])
-                            .to_string()
-                            .contains("churnguard")
-                    });
-                    // A test's own namespaces carry the mode label.
-                    ours.filter(|item| item["metadata"]["labels"]["churnguard.dev/mode"].is_null())
-                        .map(|item| {
-                            format!("{}/{}", item["kind"].as_str().unwrap(), objects::name(item))
-                        })
-                        .filter(|name| !BUILT_IN.contains(&name.as_str()))
-                        .collect()
-                })
-            },
-        )
+        const BUILT_IN: [&str; 3] =
+            ["Namespace/churnguard-system", "ServiceAccount/default", "ConfigMap/kube-root-ca.crt"];
+        eventually_eq("what is left of the guard", Some(Vec::<String>::new()), async || {
+            let resources = attempt("kubectl api-resources --verbs list -o name").await.ok();
+            let resources = resources.lines().filter(|name| !name.starts_with("events"));
+            let resources = resources.collect::<Vec<_>>().join(",");
+            let listed = attempt(&format!("kubectl get {resources} -A -o json")).await;
+            // The CRD may go between the two commands.
+            (listed.code == Some(0)).then(|| {
+                let all: Value = serde_json::from_str(&listed.stdout).unwrap();
+                let ours = all["items"].as_array().unwrap().iter().filter(|item| {
+                    let metadata = &item["metadata"];
+                    let marks = ["name", "namespace", "labels", "ownerReferences"].map(|key| &metadata[key]);
+                    json!([item["apiVersion"], marks]).to_string().contains("churnguard")
+                });
+                // A test's own namespaces carry the mode label.
+                ours.filter(|item| item["metadata"]["labels"]["churnguard.dev/mode"].is_null())
+                    .map(|item| format!("{}/{}", item["kind"].as_str().unwrap(), objects::name(item)))
+                    .filter(|name| !BUILT_IN.contains(&name.as_str()))
+                    .collect()
+            })
+        })
         .await;
     }
 
@@ -165,31 +140,21 @@ impl Node {
         user.impersonate_groups = Some(vec!["system:masters".into()]);
         let path = scratch(namespace).join("kubeconfig");
         fs::write(&path, serde_json::to_vec(&config).unwrap()).unwrap();
-        Actor::connect(&path, &name)
-            .await
-            .within(namespace)
-            .managing_as("operator")
+        Actor::connect(&path, &name).await.within(namespace).managing_as("operator")
     }
 
     /// How many recreations `churnguard report` lays at this controller's door.
     pub async fn recreations(&self, controller: &Actor) -> u64 {
         let report = Report::parse(&attempt("churnguard report -o json").await.ok());
         let findings = report.of(&controller.name);
-        findings
-            .iter()
-            .filter(|it| it.kind == "recreate")
-            .map(|it| it.count)
-            .sum()
+        findings.iter().filter(|it| it.kind == "recreate").map(|it| it.count).sum()
     }
 
     /// The operator's Route is re-created five times, and the report says exactly that.
     pub async fn expect_to_catch_a_loop(&self, namespace: &str) {
         let operator = self.controller(namespace, "").await;
         faults::recreate_route(&operator, 5).await;
-        eventually_eq("the reported recreations", 5, async || {
-            self.recreations(&operator).await
-        })
-        .await;
+        eventually_eq("the reported recreations", 5, async || self.recreations(&operator).await).await;
         attempt("churnguard doctor").await.ok();
     }
 
@@ -209,12 +174,7 @@ impl Node {
 
     pub async fn metrics(&self, pod: &Value) -> Metrics {
         let address = format!("{}:8080", pod["status"]["podIP"].as_str().unwrap());
-        Metrics(
-            http_get(address.parse().unwrap(), "/metrics")
-                .await
-                .unwrap()
-                .1,
-        )
+        Metrics(http_get(address.parse().unwrap(), "/metrics").await.unwrap().1)
     }
 
     /// A file of `scripts/node`, such as `audit.log`.
@@ -232,14 +192,10 @@ impl Node {
 impl Drop for Node {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for words in [
-                "get pods --show-labels",
-                "logs --prefix --tail 25 -l app.kubernetes.io/name=churnguard",
-            ] {
-                let _ = Command::new("kubectl")
-                    .args(["-n", NAMESPACE])
-                    .args(words.split(' '))
-                    .status();
+            for words in
+                ["get pods --show-labels", "logs --prefix --tail 25 -l app.kubernetes.io/name=churnguard"]
+            {
+                let _ = Command::new("kubectl").args(["-n", NAMESPACE]).args(words.split(' ')).status();
             }
         }
     }
@@ -252,9 +208,5 @@ pub fn signal(pod: &Value, signal: Signal) {
         fs::read_to_string(entry.path().join("environ")).is_ok_and(|text| text.contains(&wanted))
     });
     let pid = process.expect("the pod should be running").file_name();
-    kill_process(
-        Pid::from_raw(pid.to_str().unwrap().parse().unwrap()).unwrap(),
-        signal,
-    )
-    .unwrap();
+    kill_process(Pid::from_raw(pid.to_str().unwrap().parse().unwrap()).unwrap(), signal).unwrap();
 }

@@ -46,11 +46,7 @@ impl Steady {
                 tokio::time::sleep(PAUSE).await;
             }
         });
-        let steady = Self {
-            writer,
-            cycles,
-            task,
-        };
+        let steady = Self { writer, cycles, task };
         steady.await_guarded(true).await;
         steady.cycles.lock().clear();
         steady
@@ -63,11 +59,7 @@ impl Steady {
         eventually(&format!("writes with guarded = {guarded}"), async || {
             let cycles = self.cycles.lock();
             // The guard leaves its annotation off one cycle in ten, so a run cannot be longer than nine.
-            let run = cycles
-                .iter()
-                .rev()
-                .take_while(|cycle| as_wanted(cycle))
-                .count();
+            let run = cycles.iter().rev().take_while(|cycle| as_wanted(cycle)).count();
             (run >= 4).then_some(())
         })
         .await;
@@ -89,12 +81,9 @@ impl Steady {
         }
         let taken = || cycles.iter().filter(|cycle| cycle.guarded.is_some());
         let slowest = taken().map(|cycle| cycle.slowest_write).max().unwrap();
-        let slow: Vec<_> = taken()
-            .filter(|cycle| cycle.slowest_write >= TIMEOUT)
-            .collect();
-        let slow_for = slow.last().map_or(Duration::ZERO, |last| {
-            last.began + last.slowest_write - slow[0].began
-        });
+        let slow: Vec<_> = taken().filter(|cycle| cycle.slowest_write >= TIMEOUT).collect();
+        let slow_for =
+            slow.last().map_or(Duration::ZERO, |last| last.began + last.slowest_write - slow[0].began);
         println!(
             "\n    {fault}: {} writes, the slowest {} ms; waiting on the timeout for {:.1} s; unguarded for {:.1} s",
             cycles.len() * 2,
@@ -123,8 +112,7 @@ async fn cycle(writer: &Actor, object: &Value) -> Cycle {
     let deleted = writer.delete(object).await;
     let deleting = began.elapsed();
     let created = writer.create(object).await;
-    let annotated =
-        |stored: Value| stored["metadata"]["annotations"]["churnguard.dev/recreated"].is_string();
+    let annotated = |stored: Value| stored["metadata"]["annotations"]["churnguard.dev/recreated"].is_string();
     Cycle {
         began,
         slowest_write: deleting.max(began.elapsed().saturating_sub(deleting)),

@@ -10,10 +10,7 @@ fn quiet_log() -> String {
 fn assert_blind(folder: &Folder, arguments: &str, why: &str) {
     let ran = folder.sh(&format!("scan {arguments} --check -o junit"));
     assert_eq!(ran.code, 2, "{ran:?}");
-    assert!(
-        ran.stdout.contains("<error") && ran.stdout.contains(why),
-        "{ran:?}"
-    );
+    assert!(ran.stdout.contains("<error") && ran.stdout.contains(why), "{ran:?}");
     assert!(!ran.stdout.contains("No churn"), "{ran:?}");
 }
 
@@ -23,10 +20,7 @@ fn a_loss_is_blind_unless_churn_was_found() {
     let losses: [(&str, Vec<u8>); 4] = [
         ("audit-1.log.gz", packed[..packed.len() - 20].into()),
         ("audit-1.log.xz", b"\xfd7zXZ\0".into()),
-        (
-            "audit-1.log",
-            [&main_log()[..400], "\n", &quiet].concat().into(),
-        ),
+        ("audit-1.log", [&main_log()[..400], "\n", &quiet].concat().into()),
         ("audit-1.log", ["\0\0\0\n", &quiet].concat().into()),
     ];
     for (name, contents) in losses {
@@ -52,11 +46,8 @@ fn a_log_in_which_nothing_was_judged_is_blind() {
 #[test]
 fn a_cut_off_last_line_and_a_banner_leave_a_log_quiet() {
     let (quiet, cut) = (quiet_log(), &main_log()[..400]);
-    for log in [
-        format!("{quiet}{cut}"),
-        format!("{quiet}{cut}\r\n\n"),
-        format!("-- Logs begin --\n{quiet}"),
-    ] {
+    for log in [format!("{quiet}{cut}"), format!("{quiet}{cut}\r\n\n"), format!("-- Logs begin --\n{quiet}")]
+    {
         let ran = scan_with(log, "--check");
         assert_eq!(ran.code, 0, "{ran:?}");
         assert!(ran.stdout.contains("No churn found"), "{ran:?}");

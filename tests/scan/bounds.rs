@@ -24,11 +24,7 @@ fn overlapping_runs_are_merged_into_few_and_others_are_left_alone() {
         let mut sorter = Sorter::new(&spill, 400);
         for step in 0..COUNT {
             let microsecond = step * stride % COUNT;
-            let key = Key {
-                microsecond,
-                input: 0,
-                line: 0,
-            };
+            let key = Key { microsecond, input: 0, line: 0 };
             sorter.push(key, &format!("{microsecond:100}")).unwrap();
         }
         let runs = sort::narrow::<String>(&spill, sorter.finish().unwrap()).unwrap();

@@ -17,32 +17,19 @@ fn a_log_as_people_save_it_reads_like_a_clean_one() {
         ("CRLF", log.replace('\n', "\r\n").into()),
         ("CR alone", log.replace('\n', "\r").into()),
         ("tabs between events", log.replace('\n', "\t").into()),
-        (
-            "wrapped",
-            joined(log.lines().map(|line| format!(r#"{{"event":{line}}},"#))).into(),
-        ),
+        ("wrapped", joined(log.lines().map(|line| format!(r#"{{"event":{line}}},"#))).into()),
         (
             "wrapped by a log shipper",
-            joined(
-                log.lines()
-                    .map(|line| format!(r#"{{"ts":1,"log":{line}}}"#)),
-            )
-            .into(),
+            joined(log.lines().map(|line| format!(r#"{{"ts":1,"log":{line}}}"#))).into(),
         ),
         ("BOM", format!("\u{feff}{log}").into()),
         ("BOMs of joined files", before("\u{feff}").into()),
-        (
-            "UTF-16",
-            utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        ),
+        ("UTF-16", utf16.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("blank lines", log.replace('\n', "\n\n \t\n").into()),
         ("no last line feed", log.trim_end().into()),
         ("a cut-off last line", [&log, &log[..300]].concat().into()),
         ("a node's name", before("master-0.example.test ").into()),
-        (
-            "a time",
-            before("2025-03-01T09:30:00.000Z\tstream {1} ").into(),
-        ),
+        ("a time", before("2025-03-01T09:30:00.000Z\tstream {1} ").into()),
         ("keys in another order", edited(&log, |_| ()).into()),
         ("gzip", gzip(&log)),
         ("gzip in several members", [gzip(head), gzip(tail)].concat()),
@@ -56,13 +43,10 @@ fn a_log_as_people_save_it_reads_like_a_clean_one() {
 
 #[test]
 fn standard_input_and_pipes_may_be_compressed() {
-    let folder = Folder::new()
-        .with("main.gz", gzip(main_log()))
-        .with("aggregated.log", aggregated_log());
-    for command in [
-        "scan - aggregated.log -o json < main.gz",
-        "cat main.gz | scan aggregated.log /dev/stdin -o json",
-    ] {
+    let folder = Folder::new().with("main.gz", gzip(main_log())).with("aggregated.log", aggregated_log());
+    for command in
+        ["scan - aggregated.log -o json < main.gz", "cat main.gz | scan aggregated.log /dev/stdin -o json"]
+    {
         assert_eq!(folder.sh(command).findings(), FINDINGS, "{command}");
     }
 }
@@ -70,30 +54,12 @@ fn standard_input_and_pipes_may_be_compressed() {
 #[test]
 fn a_must_gather_is_searched_for_its_logs() {
     let ran = Folder::new()
-        .with(
-            "gather/image/audit_logs/kube-apiserver/m0-audit.log.gz",
-            gzip(main_log()),
-        )
-        .with(
-            "gather/image/audit_logs/kube-apiserver/m1-audit.log.gz",
-            gzip(""),
-        )
-        .with(
-            "gather/image/audit_logs/kube-apiserver/m0-termination.log.gz",
-            gzip("I0301 stopping\n"),
-        )
-        .with(
-            "gather/image/audit_logs/kube-apiserver.audit_logs_listing",
-            "m0 audit.log\n",
-        )
-        .with(
-            "gather/image/audit_logs/openshift-apiserver/000000",
-            aggregated_log(),
-        )
-        .with(
-            "gather/image/namespaces/shop/pods.yaml",
-            "kind: Pod\n".repeat(50_000),
-        )
+        .with("gather/image/audit_logs/kube-apiserver/m0-audit.log.gz", gzip(main_log()))
+        .with("gather/image/audit_logs/kube-apiserver/m1-audit.log.gz", gzip(""))
+        .with("gather/image/audit_logs/kube-apiserver/m0-termination.log.gz", gzip("I0301 stopping\n"))
+        .with("gather/image/audit_logs/kube-apiserver.audit_logs_listing", "m0 audit.log\n")
+        .with("gather/image/audit_logs/openshift-apiserver/000000", aggregated_log())
+        .with("gather/image/namespaces/shop/pods.yaml", "kind: Pod\n".repeat(50_000))
         .sh("scan gather -o json");
     assert_eq!(ran.findings(), FINDINGS);
     assert_eq!(ran.notes(), scan(both_logs()).notes());
@@ -145,40 +111,18 @@ fn a_file_in_another_format_is_an_error_that_says_so() {
         ("".into(), "it is empty"),
         ("\r\n\n".into(), "it is empty"),
         ("kind: Pod\n".into(), "expected audit.k8s.io/v1 events"),
-        (
-            r#"{"kind":"Event","apiVersion":"v1","reason":"Pulled"}"#.into(),
-            "expected audit.k8s.io/v1 events",
-        ),
-        (
-            r#"2025-03-01T09:30:00Z AUDIT: id="1" method="update""#.into(),
-            "legacy format",
-        ),
+        (r#"{"kind":"Event","apiVersion":"v1","reason":"Pulled"}"#.into(), "expected audit.k8s.io/v1 events"),
+        (r#"2025-03-01T09:30:00Z AUDIT: id="1" method="update""#.into(), "legacy format"),
         (format!("{:#}", all[0]).into(), "spread over lines"),
-        (
-            json!({"kind": "EventList", "items": all})
-                .to_string()
-                .into(),
-            "lists of events",
-        ),
-        (
-            json!({"message": all[0].to_string()}).to_string().into(),
-            "quoted inside other JSON",
-        ),
-        (
-            r#"{"ts":1,"log":{"auditID":"1","kind":"Event"}}"#.into(),
-            "inside other JSON",
-        ),
+        (json!({"kind": "EventList", "items": all}).to_string().into(), "lists of events"),
+        (json!({"message": all[0].to_string()}).to_string().into(), "quoted inside other JSON"),
+        (r#"{"ts":1,"log":{"auditID":"1","kind":"Event"}}"#.into(), "inside other JSON"),
         (gzip(tar), "unpack it"),
         (b"\x28\xb5\x2f\xfd\x04".into(), "decompress it first"),
-        (
-            b"\x1f\x8b not gzip after all".into(),
-            "gzip data is damaged",
-        ),
+        (b"\x1f\x8b not gzip after all".into(), "gzip data is damaged"),
     ];
     for (contents, why) in cases {
-        let folder = Folder::new()
-            .with("good.log", main_log())
-            .with("bad", contents);
+        let folder = Folder::new().with("good.log", main_log()).with("bad", contents);
         for command in ["scan bad", "scan good.log bad"] {
             let ran = folder.sh(command);
             ran.failed("bad holds no audit events");
@@ -190,15 +134,9 @@ fn a_file_in_another_format_is_an_error_that_says_so() {
 #[test]
 fn a_missing_file_and_a_folder_without_logs_are_errors() {
     let folder = Folder::new().with("bundle/notes.txt", "nothing here\n");
-    folder
-        .sh("scan absent.log")
-        .failed("cannot read absent.log: No such file");
-    folder
-        .sh("scan bundle")
-        .failed("bundle holds no audit events: no file in it");
-    folder
-        .sh("scan -")
-        .failed("standard input holds no audit events: it is empty");
+    folder.sh("scan absent.log").failed("cannot read absent.log: No such file");
+    folder.sh("scan bundle").failed("bundle holds no audit events: no file in it");
+    folder.sh("scan -").failed("standard input holds no audit events: it is empty");
 }
 
 #[test]
@@ -208,9 +146,7 @@ fn a_log_in_a_folder_that_cannot_be_read_is_named() {
     alone.failed("legacy format");
     assert!(!alone.stderr.contains('\u{1b}'));
 
-    let beside = folder
-        .with("bundle/audit.log", both_logs())
-        .sh("scan bundle -o json");
+    let beside = folder.with("bundle/audit.log", both_logs()).sh("scan bundle -o json");
     assert_eq!(beside.findings(), FINDINGS);
     beside.has_note("Skipped 1 file with no audit events");
 }
@@ -218,11 +154,7 @@ fn a_log_in_a_folder_that_cannot_be_read_is_named() {
 #[test]
 fn every_archive_and_related_format_in_a_folder_is_named() {
     let tar = [&[0; 257][..], b"ustar\0", &[0; 249]].concat();
-    let quoted = joined(
-        main_log()
-            .lines()
-            .map(|line| json!({"log": line}).to_string()),
-    );
+    let quoted = joined(main_log().lines().map(|line| json!({"log": line}).to_string()));
     let notes = Folder::new()
         .with("b/audit.log", both_logs())
         .with("b/master2.tar.gz", gzip(&tar))
@@ -233,13 +165,7 @@ fn every_archive_and_related_format_in_a_folder_is_named() {
         .with("b/events.json", r#"{"kind":"EventList","apiVersion":"v1"}"#)
         .sh("scan b -o json")
         .notes();
-    for name in [
-        "master2.tar.gz",
-        "master3.tar",
-        "kube-apiserver-2.json",
-        "m4.bz2",
-        "m5.gz",
-    ] {
+    for name in ["master2.tar.gz", "master3.tar", "kube-apiserver-2.json", "m4.bz2", "m5.gz"] {
         assert!(notes.contains(name), "no {name} in {notes}");
     }
     assert!(!notes.contains("events.json"), "{notes}");
@@ -247,13 +173,8 @@ fn every_archive_and_related_format_in_a_folder_is_named() {
 
 #[test]
 fn links_to_folders_are_followed() {
-    let folder = Folder::new()
-        .with("b/audit.log", main_log())
-        .with("elsewhere/audit.log", aggregated_log());
-    let ran =
-        folder.sh("ln -s ../elsewhere b/m2; ln -s . b/loop; ln -s gone b/dead; scan b -o json");
+    let folder = Folder::new().with("b/audit.log", main_log()).with("elsewhere/audit.log", aggregated_log());
+    let ran = folder.sh("ln -s ../elsewhere b/m2; ln -s . b/loop; ln -s gone b/dead; scan b -o json");
     assert_eq!(ran.findings(), FINDINGS);
-    folder
-        .sh("ln -s gone b/audit-1.log; scan b")
-        .failed("audit-1.log");
+    folder.sh("ln -s gone b/audit-1.log; scan b").failed("audit-1.log");
 }

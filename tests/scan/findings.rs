@@ -19,10 +19,7 @@ fn with_bodies_it_names_writer_opponent_and_field() {
     assert_eq!(fight["opponent"], "system:serviceaccount:shop:rival");
     assert_eq!(fight["fieldManager"], "shop-operator");
     assert_eq!(fight["userAgent"], "shop-operator/v2.1.0 (linux/amd64)");
-    assert_eq!(
-        fight["fields"],
-        json!(["data.password", "metadata.annotations.hint"])
-    );
+    assert_eq!(fight["fields"], json!(["data.password", "metadata.annotations.hint"]));
     ran.has_note("judged 83 writes at RequestResponse level.");
 }
 
@@ -95,16 +92,8 @@ fn since_and_until_bound_what_is_judged() {
     }
     let scan = |flags: &str| scan_with(log_of(&writes), &format!("-o json {flags}"));
     // The first patch of the period is compared with one from before it.
-    for flags in [
-        "--since 2025-03-01T10:03:00+01:00",
-        "--since 4m",
-        "--until '2025-03-01 09:06'",
-    ] {
-        assert_eq!(
-            scan(flags).findings(),
-            ["cosmetic x5 operator cart"],
-            "{flags}"
-        );
+    for flags in ["--since 2025-03-01T10:03:00+01:00", "--since 4m", "--until '2025-03-01 09:06'"] {
+        assert_eq!(scan(flags).findings(), ["cosmetic x5 operator cart"], "{flags}");
     }
     assert_eq!(scan("--since 4m --until 1m").findings(), [""; 0]);
     for flags in ["--since 2025-03-02", "--until 1h", "--since 1m --until 2m"] {
@@ -124,10 +113,7 @@ fn kube_system_is_left_out_unless_it_is_asked_for() {
 fn only_namespaces_that_were_left_out_are_said_to_be() {
     let other = log_of(&writes_to("steady")).replace("shop", "kube-node-lease");
     let notes = scan_with(both_logs() + &other, "-o json -n kube-system").notes();
-    assert!(
-        notes.contains("kube-node-lease") && !notes.contains("kube-system"),
-        "{notes}"
-    );
+    assert!(notes.contains("kube-node-lease") && !notes.contains("kube-system"), "{notes}");
 }
 
 #[test]
@@ -135,10 +121,7 @@ fn a_quiet_headline_says_what_metadata_cannot_show() {
     let log = log_of(&writes_to("unchanged"));
     let ran = scan_with(at_metadata_level(&log), "--check");
     assert_eq!(ran.code, 0);
-    assert!(
-        ran.stdout.contains("No loops, hot objects") && !ran.stdout.contains("No churn"),
-        "{ran:?}"
-    );
+    assert!(ran.stdout.contains("No loops, hot objects") && !ran.stdout.contains("No churn"), "{ran:?}");
 }
 
 #[test]
@@ -149,13 +132,12 @@ fn dangling_is_dated_when_the_service_went() {
         for key in ["auditID", "requestReceivedTimestamp", "stageTimestamp"] {
             event[key] = time.as_str().into();
         }
-        (event["verb"], event["objectRef"], event["responseObject"]) =
-            (verb.into(), target, object);
+        (event["verb"], event["objectRef"], event["responseObject"]) = (verb.into(), target, object);
         event
     };
-    let api =
-        json!({"apiGroup": "apiregistration.k8s.io", "resource": "apiservices", "name": "v1.a"});
-    let points = json!({"metadata": {"name": "v1.a"}, "spec": {"service": {"namespace": "shop", "name": "a"}}});
+    let api = json!({"apiGroup": "apiregistration.k8s.io", "resource": "apiservices", "name": "v1.a"});
+    let points =
+        json!({"metadata": {"name": "v1.a"}, "spec": {"service": {"namespace": "shop", "name": "a"}}});
     let named = |resource| json!({"resource": resource, "namespace": "shop", "name": "a"});
     let log = log_of(&[
         write("09:00:00", "create", api, points),
@@ -163,10 +145,7 @@ fn dangling_is_dated_when_the_service_went() {
         write("09:00:03", "create", named("secrets"), json!({})),
         write("15:00:00", "create", named("configmaps"), json!({})),
     ]);
-    for (flags, since) in [
-        ("", "2025-03-01T09:00:02Z"),
-        ("--since 1h", "2025-03-01T14:00:00Z"),
-    ] {
+    for (flags, since) in [("", "2025-03-01T09:00:02Z"), ("--since 1h", "2025-03-01T14:00:00Z")] {
         let report = scan_with(&log, &format!("-o json {flags}")).json();
         let finding = &report["findings"][0];
         assert_eq!(finding["kind"], "dangling");
@@ -176,7 +155,8 @@ fn dangling_is_dated_when_the_service_went() {
 
 #[test]
 fn the_guards_configuration_applies() {
-    let config = "{mode: 'off', rules: [{controller: '*:rival', mode: 'off'}], watch: {resources: [configmaps]}}";
+    let config =
+        "{mode: 'off', rules: [{controller: '*:rival', mode: 'off'}], watch: {resources: [configmaps]}}";
     let ran = Folder::new()
         .with("audit.log", both_logs())
         .with("config.yaml", config)
@@ -187,10 +167,7 @@ fn the_guards_configuration_applies() {
 #[test]
 fn check_gives_the_exit_codes_of_a_gate() {
     let log = both_logs();
-    let unfinished = joined(
-        log.lines()
-            .filter(|line| !line.contains("ResponseComplete")),
-    );
+    let unfinished = joined(log.lines().filter(|line| !line.contains("ResponseComplete")));
     for (log, flags, code) in [
         (&log, "", 0),
         (&log, "--check", 1),
@@ -201,10 +178,7 @@ fn check_gives_the_exit_codes_of_a_gate() {
         assert_eq!(scan_with(log, flags).code, code, "{flags}");
     }
     let blind = scan_with(unfinished, "").stdout;
-    assert!(
-        blind.contains("audit policy") && !blind.contains("No churn"),
-        "{blind}"
-    );
+    assert!(blind.contains("audit policy") && !blind.contains("No churn"), "{blind}");
 }
 
 #[test]
@@ -219,10 +193,7 @@ fn no_format_and_no_error_shows_a_secret() {
         assert!(ran.stdout.contains("data.password"), "{format}");
         outputs.extend([ran.stdout, ran.stderr]);
     }
-    for (output, secret) in outputs
-        .iter()
-        .flat_map(|output| SECRETS.map(|it| (output, it)))
-    {
+    for (output, secret) in outputs.iter().flat_map(|output| SECRETS.map(|it| (output, it))) {
         assert!(!output.contains(secret), "{output}");
     }
 }

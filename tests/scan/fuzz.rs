@@ -80,9 +80,7 @@ fn damaged(line: &str, at: usize, damage: &Damage) -> Vec<u8> {
         Damage::Remove(count) => [head, tail.get(*count..).unwrap_or_default()].concat(),
         Damage::Insert(piece) => [head, piece, tail].concat(),
         Damage::Swap(value) => next_string()
-            .map_or(line.into(), |old| {
-                [&line[..old.start], value, &line[old.end..]].concat()
-            })
+            .map_or(line.into(), |old| [&line[..old.start], value, &line[old.end..]].concat())
             .into(),
     }
 }

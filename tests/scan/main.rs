@@ -5,11 +5,7 @@
 //! server behind an APIService, so both logs have them, as on OpenShift. [`support::FINDINGS`] says
 //! what the users did wrong.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::panic,
-    reason = "helpers of tests fail as tests do"
-)]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
 mod blind;
 mod bounds;

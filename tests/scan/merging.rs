@@ -19,13 +19,9 @@ fn hundreds_of_rotated_files_need_few_descriptors() {
 fn servers_that_share_the_requests_are_merged_by_time_in_files_and_in_one_stream() {
     let log = both_logs();
     let server = |number| joined(log.lines().skip(number).step_by(3));
-    let folder = (0..3).fold(Folder::new(), |folder, number| {
-        folder.with(&format!("m{number}.log"), server(number))
-    });
-    for command in [
-        "scan m2.log m0.log m1.log -o json",
-        "cat m*.log | scan - -o json",
-    ] {
+    let folder =
+        (0..3).fold(Folder::new(), |folder, number| folder.with(&format!("m{number}.log"), server(number)));
+    for command in ["scan m2.log m0.log m1.log -o json", "cat m*.log | scan - -o json"] {
         assert_eq!(folder.sh(command).findings(), FINDINGS, "{command}");
     }
 }
@@ -42,10 +38,7 @@ fn copies_of_a_log_count_once() {
         .with("logs/audit.log.gz", gzip(both_logs()))
         .sh("scan logs logs/audit.log -o json");
     assert_eq!(ran.findings(), FINDINGS);
-    assert_eq!(
-        ran.json()["controllers"],
-        scan(both_logs()).json()["controllers"]
-    );
+    assert_eq!(ran.json()["controllers"], scan(both_logs()).json()["controllers"]);
 }
 
 #[test]
@@ -75,14 +68,8 @@ fn raced(mut writes: Vec<Value>) -> String {
 
 #[test]
 fn racing_writes_are_judged_in_the_order_that_they_were_stored() {
-    assert_eq!(
-        scan(raced(writes_to("token"))).findings(),
-        ["fight x6 operator token"]
-    );
-    assert_eq!(
-        scan(raced(writes_to("looping"))).findings(),
-        ["recreate x3 operator looping"]
-    );
+    assert_eq!(scan(raced(writes_to("token"))).findings(), ["fight x6 operator token"]);
+    assert_eq!(scan(raced(writes_to("looping"))).findings(), ["recreate x3 operator looping"]);
 }
 
 #[test]
@@ -106,15 +93,11 @@ fn a_log_too_large_to_sort_in_memory_goes_through_a_temporary_file() {
         r#""metadata":{"name":"unchanged","#,
         &format!(r#""padding":"{padding}","metadata":{{"name":"unchanged","#),
     );
-    let mut writes: Vec<_> = large
-        .lines()
-        .filter(|line| line.len() > padding.len())
-        .collect();
+    let mut writes: Vec<_> = large.lines().filter(|line| line.len() > padding.len()).collect();
     writes.reverse();
     let folder = Folder::new().with("audit.log", joined(writes));
 
-    let ran =
-        folder.sh("mkdir spill; TMPDIR=spill scan audit.log - -o json < audit.log && rmdir spill");
+    let ran = folder.sh("mkdir spill; TMPDIR=spill scan audit.log - -o json < audit.log && rmdir spill");
     assert_eq!(ran.findings(), ["no_op x7 operator unchanged"]);
     let ran = folder.sh("TMPDIR=absent scan audit.log - < audit.log");
     ran.failed("cannot sort the log in a temporary file");

@@ -64,8 +64,7 @@ pub fn edited(log: &str, mut edit: impl FnMut(&mut Value)) -> String {
 
 /// The last stage of each write to the object of this name.
 pub fn writes_to(name: &str) -> Vec<Value> {
-    let wanted =
-        |event: &Value| event["objectRef"]["name"] == name && event["responseObject"].is_object();
+    let wanted = |event: &Value| event["objectRef"]["name"] == name && event["responseObject"].is_object();
     events(&main_log()).filter(wanted).collect()
 }
 
@@ -76,9 +75,7 @@ pub fn log_of<'a>(events: impl IntoIterator<Item = &'a Value>) -> String {
 pub fn shift(event: &mut Value, by: &str) {
     for key in ["requestReceivedTimestamp", "stageTimestamp"] {
         let time: jiff::Timestamp = event[key].as_str().unwrap().parse().unwrap();
-        event[key] = (time + by.parse::<jiff::SignedDuration>().unwrap())
-            .to_string()
-            .into();
+        event[key] = (time + by.parse::<jiff::SignedDuration>().unwrap()).to_string().into();
     }
 }
 
@@ -150,20 +147,11 @@ impl Ran {
                 finding["count"],
                 text("controller").rsplit(':').next().unwrap(),
                 objects.join(","),
-                if finding["unproven"] == true {
-                    " unproven"
-                } else {
-                    ""
-                },
+                if finding["unproven"] == true { " unproven" } else { "" },
             )
         };
         let report = self.json();
-        let mut lines: Vec<_> = report["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(line)
-            .collect();
+        let mut lines: Vec<_> = report["findings"].as_array().unwrap().iter().map(line).collect();
         lines.sort();
         lines
     }

@@ -20,10 +20,7 @@ fn assert_unexamined(answer: &Answer, why: &str) {
     let response = answer.response();
     assert_eq!(response["uid"], "u-1", "{why}");
     assert_eq!(response["allowed"], true, "{why}");
-    assert_eq!(
-        response["auditAnnotations"]["verdict"], "unexamined",
-        "{why}"
-    );
+    assert_eq!(response["auditAnnotations"]["verdict"], "unexamined", "{why}");
     assert!(!answer.body.contains(MARK), "{why}");
 }
 
@@ -33,31 +30,18 @@ async fn with_a_uid_it_is_allowed_even_in_strict_mode() {
     let good = with_object(r#"{"metadata":{"name":"a"},"data":{"password":"hunter2"}}"#);
     let deep = |open: &str, close: &str| {
         let (open, close) = (open.repeat(200_000), close.repeat(200_000));
-        with_object(&format!(
-            r#"{{"metadata":{{"name":"a"}},"spec":{open}1{close}}}"#
-        ))
+        with_object(&format!(r#"{{"metadata":{{"name":"a"}},"spec":{open}1{close}}}"#))
     };
     let cases = [
         ("truncated", good[..good.len() - 12].into()),
         ("bad token", good.replace("\"hunter2\"", MARK).into()),
         ("trailing text", format!("{good}{MARK}").into()),
-        (
-            "not UTF-8",
-            good.bytes()
-                .map(|b| if b == b'2' { 0xff } else { b })
-                .collect(),
-        ),
+        ("not UTF-8", good.bytes().map(|b| if b == b'2' { 0xff } else { b }).collect()),
         ("no objects", with_object("null").into()),
         ("object is a string", with_object("\"hunter2\"").into()),
         ("unknown operation", good.replace("UPDATE", MARK).into()),
-        (
-            "wrong type",
-            good.replace("\"alice\"", "[\"hunter2\"]").into(),
-        ),
-        (
-            "uid after the fault",
-            r#"{"request":{"name":7,"uid":"u-1"}}"#.into(),
-        ),
+        ("wrong type", good.replace("\"alice\"", "[\"hunter2\"]").into()),
+        ("uid after the fault", r#"{"request":{"name":7,"uid":"u-1"}}"#.into()),
         ("deep lists", deep("[", "]").into()),
         ("deep objects", deep("{\"a\":", "}").into()),
         ("oversized", oversized().into_bytes()),
@@ -67,20 +51,11 @@ async fn with_a_uid_it_is_allowed_even_in_strict_mode() {
     for (why, body) in &cases {
         assert_unexamined(&client.validate(body), why);
         let response = client.post("/mutate", body).response();
-        assert!(
-            response["allowed"] == true && response["patch"].is_null(),
-            "{why}"
-        );
+        assert!(response["allowed"] == true && response["patch"].is_null(), "{why}");
     }
     let unexamined = [("verdict", "unexamined"), ("action", "allowed")];
-    assert_eq!(
-        server.metric("requests_total", &unexamined).await,
-        cases.len() as u64
-    );
-    assert_eq!(
-        client.validate(sample("no-op-update")).response()["allowed"],
-        false
-    );
+    assert_eq!(server.metric("requests_total", &unexamined).await, cases.len() as u64);
+    assert_eq!(client.validate(sample("no-op-update")).response()["allowed"], false);
     assert!(!server.process.log().contains(MARK));
     assert!(!server.metrics().await.0.contains(MARK));
 }
@@ -92,10 +67,7 @@ async fn a_change_at_the_bottom_of_hidden_depth_is_allowed() {
     let (open, close) = (r#"["]","#.repeat(20_000), "]".repeat(20_000));
     let object = format!(r#"{{"metadata":{{"name":"a"}},"spec":{open}777{close}}}"#);
     let review = with_object(&object).replacen("777", "778", 1);
-    assert_eq!(
-        server.connect().validate(review).response()["allowed"],
-        true
-    );
+    assert_eq!(server.connect().validate(review).response()["allowed"], true);
 }
 
 #[tokio::test]
@@ -109,25 +81,16 @@ async fn without_a_uid_it_is_refused_with_the_cause() {
         ("{}".into(), 400, "request.uid"),
         (r#"{"request":{"uid":7}}"#.into(), 400, "request.uid"),
         (r#"{"request":{"uid":"hunter2"#.into(), 400, "ends early"),
-        (
-            with_object("{}").replace("u-1", &MARK.repeat(99)),
-            400,
-            "request.uid",
-        ),
+        (with_object("{}").replace("u-1", &MARK.repeat(99)), 400, "request.uid"),
         ("[".repeat(1 << 20), 400, "ends early"),
         (oversized().replace("uid", "diu"), 413, "16 MiB"),
     ] {
         let answer = client.validate(body);
         assert_eq!(answer.status, status, "{answer:?}");
-        assert!(
-            answer.body.contains(cause) && !answer.body.contains(MARK),
-            "{answer:?}"
-        );
+        assert!(answer.body.contains(cause) && !answer.body.contains(MARK), "{answer:?}");
     }
     assert_eq!(server.metric("requests_total", &[]).await, 0);
-    client
-        .send("GET /validate HTTP/1.1\r\nHost: localhost\r\n\r\n")
-        .unwrap();
+    client.send("GET /validate HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
     assert_eq!(client.answer().unwrap().status, 405);
 }
 
@@ -142,25 +105,15 @@ async fn an_oversized_review_is_answered_before_it_has_arrived() {
     let mut client = server.connect();
     let head = "POST /validate HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n";
     let body = oversized();
-    client
-        .send(format!("{head}{:x}\r\n{body}\r\n", body.len()))
-        .unwrap();
+    client.send(format!("{head}{:x}\r\n{body}\r\n", body.len())).unwrap();
     assert_unexamined(&client.answer().unwrap(), "chunked");
-    assert_eq!(
-        server
-            .metric("unexamined_total", &[("cause", "too_large")])
-            .await,
-        2
-    );
+    assert_eq!(server.metric("unexamined_total", &[("cause", "too_large")]).await, 2);
 }
 
 #[tokio::test]
 async fn a_review_as_people_save_it_reads_like_a_clean_one() {
     let server = Server::start(&[]).await;
-    let saved = format!(
-        "\u{feff}\r\n{}\r\n",
-        sample("no-op-update").replace('\n', " \r\n")
-    );
+    let saved = format!("\u{feff}\r\n{}\r\n", sample("no-op-update").replace('\n', " \r\n"));
     let response = server.connect().validate(saved).response();
     assert_eq!(response["auditAnnotations"]["verdict"], "no_op");
 }

@@ -141,19 +141,11 @@ impl Fuzzer {
     fn check(&self, mode: usize, body: &[u8]) {
         let tree = serde_json::from_slice::<Value>(body).ok();
         for stage in [Stage::Mutate, Stage::Validate] {
-            let context = || {
-                format!(
-                    "{} {stage:?} {}",
-                    CONFIGS[mode],
-                    String::from_utf8_lossy(body)
-                )
-            };
+            let context = || format!("{} {stage:?} {}", CONFIGS[mode], String::from_utf8_lossy(body));
             let (head, answer) = self.webhooks[mode].review(stage, body, None).into_parts();
             let answer = answer.collect().now_or_never().unwrap().unwrap().to_bytes();
             if head.status.is_client_error() {
-                let uid = tree
-                    .as_ref()
-                    .and_then(|tree| tree["request"]["uid"].as_str());
+                let uid = tree.as_ref().and_then(|tree| tree["request"]["uid"].as_str());
                 assert!(uid.is_none_or(str::is_empty), "refused: {}", context());
                 continue;
             }
@@ -211,11 +203,7 @@ fn odd_objects_in_loops() {
         let mut review: Value = serde_json::from_str(&fuzzer.review()).unwrap();
         let request = &review["request"];
         let sides = [&request["object"], &request["oldObject"]];
-        let mut first = sides
-            .into_iter()
-            .find(|side| side.is_object())
-            .unwrap()
-            .clone();
+        let mut first = sides.into_iter().find(|side| side.is_object()).unwrap().clone();
         first["metadata"]["name"] = format!("case-{case}").into();
         for _ in 0..fuzzer.below(6) {
             fuzzer.alter(&mut first);
@@ -240,16 +228,8 @@ fn odd_objects_in_loops() {
             }
             let request = &mut review["request"];
             request["operation"] = operation.into();
-            request["oldObject"] = if operation == "CREATE" {
-                Value::Null
-            } else {
-                old
-            };
-            request["object"] = if operation == "DELETE" {
-                Value::Null
-            } else {
-                new
-            };
+            request["oldObject"] = if operation == "CREATE" { Value::Null } else { old };
+            request["object"] = if operation == "DELETE" { Value::Null } else { new };
             fuzzer.check(mode, review.to_string().as_bytes());
         }
     }

@@ -1,10 +1,6 @@
 //! The real `churnguard serve` with no cluster, called over TLS as the API server would call it.
 
-#![allow(
-    clippy::unwrap_used,
-    clippy::panic,
-    reason = "test helpers fail the test"
-)]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers fail the test")]
 
 #[path = "../harness/mod.rs"]
 mod harness;

@@ -27,12 +27,7 @@ async fn large_reviews_past_the_budget_are_shed_by_allowing() {
         let _ = client.send(rest);
         assert_eq!(client.answer().unwrap().response()["allowed"], true);
     }
-    assert!(
-        server
-            .metric("unexamined_total", &[("cause", "overloaded")])
-            .await
-            > 0
-    );
+    assert!(server.metric("unexamined_total", &[("cause", "overloaded")]).await > 0);
 
     let afterwards = server.connect().validate(&body).response();
     assert_eq!(afterwards["auditAnnotations"]["verdict"], "no_op");
@@ -61,21 +56,14 @@ async fn stalled_clients_are_timed_out() {
     let body = sample("delete");
     let stall_after = |length| {
         let mut client = server.connect();
-        client
-            .send(Client::head("/validate", body.len()) + &body[..length])
-            .unwrap();
+        client.send(Client::head("/validate", body.len()) + &body[..length]).unwrap();
         client
     };
     let (mut before_uid, mut after_uid) = (stall_after(5), stall_after(400));
 
     assert_eq!(before_uid.answer().unwrap().status, 408);
     assert_eq!(after_uid.answer().unwrap().response()["allowed"], true);
-    assert_eq!(
-        server
-            .metric("unexamined_total", &[("cause", "timeout")])
-            .await,
-        1
-    );
+    assert_eq!(server.metric("unexamined_total", &[("cause", "timeout")]).await, 1);
     assert!(in_headers.is_hung_up_on());
     in_handshake.set_read_timeout(Some(PATIENCE)).unwrap();
     assert_eq!(in_handshake.read(&mut [0]).unwrap(), 0);

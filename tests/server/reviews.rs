@@ -20,11 +20,7 @@ async fn the_sample_no_op_is_allowed_counted_and_logged_once() {
         assert!(client.post("/mutate", &no_op).response()["patch"].is_null());
         let answer = client.validate(&no_op);
         let response = answer.response();
-        assert!(
-            answer
-                .body
-                .contains(r#""apiVersion":"admission.k8s.io/v1""#)
-        );
+        assert!(answer.body.contains(r#""apiVersion":"admission.k8s.io/v1""#));
         assert_eq!(response["uid"], "1d9a4c70-6b2e-4f15-8c3d-7e5f0a9b2c41");
         assert_eq!(response["allowed"], true);
         assert_eq!(response["auditAnnotations"]["verdict"], "no_op");
@@ -43,8 +39,7 @@ async fn the_sample_no_op_is_allowed_counted_and_logged_once() {
 
     assert!(server.process.stop().await.success());
     assert_eq!(server.lines("finding").len(), 1);
-    let report: Value =
-        serde_json::from_slice(&fs::read(server.dir.join("report.json")).unwrap()).unwrap();
+    let report: Value = serde_json::from_slice(&fs::read(server.dir.join("report.json")).unwrap()).unwrap();
     assert_eq!(report["findings"][0]["count"], 12);
 }
 
@@ -55,17 +50,12 @@ async fn the_sample_recreation_is_annotated() {
     client.validate(sample("delete")).response();
     let response = client.post("/mutate", sample("create")).response();
     assert_eq!(response["patchType"], "JSONPatch");
-    let patch = STANDARD
-        .decode(response["patch"].as_str().unwrap())
-        .unwrap();
+    let patch = STANDARD.decode(response["patch"].as_str().unwrap()).unwrap();
     let patch: json_patch::Patch = serde_json::from_slice(&patch).unwrap();
     let mut create: Value = serde_json::from_str(&sample("create")).unwrap();
     let object = &mut create["request"]["object"];
     json_patch::patch(object, &patch).unwrap();
-    assert_eq!(
-        object["metadata"]["annotations"],
-        json!({"churnguard.dev/recreated": "1"})
-    );
+    assert_eq!(object["metadata"]["annotations"], json!({"churnguard.dev/recreated": "1"}));
     client.validate(create.to_string()).response();
     let labels = [("verdict", "recreate"), ("action", "annotated")];
     assert_eq!(server.metric("requests_total", &labels).await, 1);
@@ -89,19 +79,12 @@ async fn the_probe_is_answered_by_name_and_dry_runs_leave_no_trace() {
     let server = Server::run(command, crate::harness::scratch("server")).await;
     let dry = |name| sample(name).replace(r#""dryRun": false"#, r#""dryRun": true"#);
     let mut client = server.connect();
-    assert_eq!(
-        client.validate(dry("no-op-update")).response()["allowed"],
-        true
-    );
-    let probe = dry("create")
-        .replace("route.openshift.io", "churnguard.dev")
-        .replace("routes", "churnreports");
+    assert_eq!(client.validate(dry("no-op-update")).response()["allowed"], true);
+    let probe =
+        dry("create").replace("route.openshift.io", "churnguard.dev").replace("routes", "churnreports");
     let version = env!("CARGO_PKG_VERSION");
     let warning = format!("churnguard probe: version={version} mode=strict replica=guard-0");
-    assert_eq!(
-        client.validate(probe).response()["warnings"],
-        json!([warning])
-    );
+    assert_eq!(client.validate(probe).response()["warnings"], json!([warning]));
     assert_eq!(server.metric("requests_total", &[]).await, 0);
 }
 
@@ -116,8 +99,7 @@ async fn http2_is_served() {
     let stream = connector.connect("localhost".try_into().unwrap(), socket);
     let stream = stream.await.unwrap();
     assert_eq!(stream.get_ref().1.alpn_protocol(), Some(&b"h2"[..]));
-    let handshake =
-        hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream));
+    let handshake = hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream));
     let (sender, connection) = handshake.await.unwrap();
     tokio::spawn(connection);
 
@@ -164,20 +146,9 @@ async fn the_metrics_name_the_culprits_among_many_healthy_writers() {
     let server = Server::start(&[]).await;
     let mut client = server.connect();
     let route = Template::widget(900);
-    let fill = |key, uid| {
-        Some(Fill {
-            key,
-            uid,
-            ..Fill::default()
-        })
-    };
+    let fill = |key, uid| Some(Fill { key, uid, ..Fill::default() });
     for key in 1000..3400 {
-        client.validate(review(
-            &route,
-            &format!("healthy-{key}"),
-            None,
-            fill(key, key),
-        ));
+        client.validate(review(&route, &format!("healthy-{key}"), None, fill(key, key)));
     }
     let culprit = |key| format!("system:serviceaccount:hosted-{key}:operator");
     for key in 0..200 {
@@ -199,10 +170,7 @@ async fn a_user_name_cannot_break_out_of_its_label() {
     let review = sample("no-op-update").replace(&format!("\"{OPERATOR}\""), &user);
     server.connect().validate(review).response();
     let page = server.metrics().await.0;
-    assert!(
-        page.contains(r#"{controller="eve\"} 1\\",resource="#),
-        "{page}"
-    );
+    assert!(page.contains(r#"{controller="eve\"} 1\\",resource="#), "{page}");
     assert!(!page.contains("\nforged_metric"));
 }
 
@@ -218,15 +186,7 @@ async fn every_sort_of_write_to_every_kind_gets_its_verdict() {
     };
     for (n, kind) in (0..20).zip(Kind::ALL.into_iter().cycle()) {
         assert_eq!(verdict(traffic.review(kind, n)), kind.verdict(), "{n}");
-        assert_eq!(
-            verdict(traffic.recreation(100 + n, false)),
-            "changed",
-            "{n}"
-        );
-        assert_eq!(
-            verdict(traffic.recreation(100 + n, true)),
-            "recreate",
-            "{n}"
-        );
+        assert_eq!(verdict(traffic.recreation(100 + n, false)), "changed", "{n}");
+        assert_eq!(verdict(traffic.recreation(100 + n, true)), "recreate", "{n}");
     }
 }

@@ -42,12 +42,6 @@ async fn only_the_token_opens_the_webhook_and_closing_ends_every_connection() {
     assert!(endpoint.try_connect().is_err());
 
     control.open(Some("decaf"));
-    assert_eq!(
-        endpoint.connect().post("/validate/c0ffee", &review).status,
-        404
-    );
-    assert_eq!(
-        endpoint.connect().post("/validate/decaf", &review).status,
-        200
-    );
+    assert_eq!(endpoint.connect().post("/validate/c0ffee", &review).status, 404);
+    assert_eq!(endpoint.connect().post("/validate/decaf", &review).status, 200);
 }

@@ -25,9 +25,7 @@ pub fn start(program: &OsString, arguments: &[OsString], format: Format) -> Resu
 pub async fn finish(child: &mut Child) -> Result<u8> {
     let status = child.wait().await?;
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    Ok(code
-        .and_then(|code| u8::try_from(code).ok())
-        .unwrap_or(u8::MAX))
+    Ok(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(u8::MAX))
 }
 
 /// SIGTERM and SIGINT, which no longer end the process once this exists.

@@ -49,10 +49,7 @@ pub struct Args {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text
-        .parse::<SignedDuration>()
-        .ok()
-        .and_then(|span| Duration::try_from(span).ok());
+    let parsed = text.parse::<SignedDuration>().ok().and_then(|span| Duration::try_from(span).ok());
     let within = parsed.filter(|span| !span.is_zero() && *span <= LONGEST_DURATION);
     within.ok_or("expected a length of time up to 24h, such as 90s, 5m or 1h30m")
 }
@@ -70,9 +67,7 @@ struct Outcome {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let mut interruptions = Interruptions::catch()?;
     // An earlier run's result must not pass for this one's.
-    args.junit
-        .iter()
-        .try_for_each(|path| write_file(path, ""))?;
+    args.junit.iter().try_for_each(|path| write_file(path, ""))?;
 
     let mut outcome = Outcome::default();
     let ended = tokio::select! {
@@ -84,36 +79,22 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Err(signal) => {
             if let Some(child) = &mut outcome.command {
                 let code = interruptions.pass_on(signal, child).await;
-                outcome.command_code = code
-                    .inspect_err(|error| super::complain(&format!("{error:#}")))
-                    .unwrap_or_default();
+                outcome.command_code =
+                    code.inspect_err(|error| super::complain(&format!("{error:#}"))).unwrap_or_default();
             }
             Some("the check was stopped by a signal".to_owned())
         }
     };
-    let Outcome {
-        mut report,
-        command_code,
-        watched,
-        mut notes,
-        ..
-    } = outcome;
+    let Outcome { mut report, command_code, watched, mut notes, .. } = outcome;
 
     notes.extend(args.output.filter.narrow(&mut report));
     if command_code != 0 {
         notes.push(format!("The command failed with exit code {command_code}."));
     }
-    let origin = Origin {
-        source: format!("a check of {} s", watched.as_secs()),
-        now: Timestamp::now(),
-        notes,
-    };
-    let reason = blind
-        .as_ref()
-        .map(|why| format!("Churn may have been missed: {why}."));
-    let view = View::new(&report, &origin)
-        .blind(reason.as_deref())
-        .on(terminal());
+    let origin =
+        Origin { source: format!("a check of {} s", watched.as_secs()), now: Timestamp::now(), notes };
+    let reason = blind.as_ref().map(|why| format!("Churn may have been missed: {why}."));
+    let view = View::new(&report, &origin).blind(reason.as_deref()).on(terminal());
     if let Some(path) = &args.junit {
         write_file(path, &view.render(Format::Junit)?)?;
     }
@@ -151,20 +132,14 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
         before = cluster::list_reports(&client).await?;
     }
     let started = Instant::now();
-    let mut window = Window {
-        before,
-        start: since + (started - answered),
-        end: Timestamp::MAX,
-    };
+    let mut window = Window { before, start: since + (started - answered), end: Timestamp::MAX };
 
     if let Some((program, arguments)) = args.command.split_first() {
         progress::say(&format!("watching while {} runs", program.display()));
         let child = command::start(program, arguments, args.output.format)?;
         outcome.command_code = command::finish(outcome.command.insert(child)).await?;
     }
-    let duration = args
-        .duration
-        .or(args.command.is_empty().then_some(DEFAULT_DURATION));
+    let duration = args.duration.or(args.command.is_empty().then_some(DEFAULT_DURATION));
     let waited = match duration {
         Some(duration) if outcome.command_code == 0 => {
             wait(started + duration, &mut observation, &client, &window, args).await
@@ -191,9 +166,7 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
 
     // A namespace may have been turned off meanwhile, which leaves no gap in the guard's probes.
     let guard = Guard::find(&client).await?;
-    outcome
-        .notes
-        .extend(require_scope(&client, &guard, args).await?);
+    outcome.notes.extend(require_scope(&client, &guard, args).await?);
     let mut found = outcome.report.clone();
     args.output.filter.apply(&mut found);
     ensure!(
@@ -204,19 +177,14 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
 }
 
 /// Fails if the filters ask about something that the guard does not judge. Returns notes on doubtful ones.
-async fn require_scope(
-    client: &Client,
-    guard: &Guard,
-    args: &Args,
-) -> Result<Vec<String>, cluster::Error> {
+async fn require_scope(client: &Client, guard: &Guard, args: &Args) -> Result<Vec<String>, cluster::Error> {
     let (filter, coverage) = (&args.output.filter, &guard.coverage);
     // The guard's own account would blame the network.
     if let Some(problem) = coverage.problem.clone().filter(|_| coverage.edited) {
         return Err(cluster::Error::Blind(problem));
     }
     let heartbeat = guard.heartbeat().await?;
-    let mut notes =
-        scope::require_watched(client, coverage, &heartbeat, filter.namespaces()).await?;
+    let mut notes = scope::require_watched(client, coverage, &heartbeat, filter.namespaces()).await?;
     let may_come = !args.command.is_empty();
     notes.extend(scope::require_resources(client, coverage, filter.resources(), may_come).await?);
     Ok(notes)
@@ -238,18 +206,14 @@ async fn wait(
     while Instant::now() + LOOK_EVERY < deadline {
         sleep_until(Instant::now() + LOOK_EVERY).await;
         // Any other failure is of our own connection, and the guard's last word will settle it.
-        if let Err(blind @ (cluster::Error::Blind(_) | cluster::Error::NoGuard)) =
-            observation.verify().await
+        if let Err(blind @ (cluster::Error::Blind(_) | cluster::Error::NoGuard)) = observation.verify().await
         {
             return Err(blind);
         }
         if let Ok(report) = cluster::list_cached_reports(client).await {
             let mut found = window.cut(report);
             args.output.filter.apply(&mut found);
-            progress.update(format!(
-                "{} so far",
-                counted(found.findings.len() as u64, "finding")
-            ));
+            progress.update(format!("{} so far", counted(found.findings.len() as u64, "finding")));
         }
     }
     sleep_until(deadline).await;

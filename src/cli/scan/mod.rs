@@ -50,27 +50,18 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut key = [0; 16];
     getrandom::fill(&mut key).map_err(|error| anyhow!("no source of randomness: {error}"))?;
     let engine = Engine::new(config(args)?, key);
-    let scan = Scan {
-        paths: &args.paths,
-        since: args.since,
-        until: args.until,
-    };
+    let scan = Scan { paths: &args.paths, since: args.since, until: args.until };
     // A bundle's file names are as untrusted as its contents.
     let mut scanned = scan
         .run(&engine, &progress()?)
         .map_err(|error| anyhow!("{}", printable(&format!("{:#}", anyhow!(error)))))?;
 
-    let mut origin = Origin {
-        source: notes::source(&scanned.contents),
-        now: scanned.end,
-        notes: notes::all(&scanned),
-    };
+    let mut origin =
+        Origin { source: notes::source(&scanned.contents), now: scanned.end, notes: notes::all(&scanned) };
     let filtered = args.output.filter.narrow(&mut scanned.report);
     origin.notes.extend(filtered);
     let (report, blind) = (&scanned.report, notes::blind(&scanned));
-    let view = View::new(report, &origin)
-        .blind(blind)
-        .quiet(notes::quiet(scanned.shown));
+    let view = View::new(report, &origin).blind(blind).quiet(notes::quiet(scanned.shown));
     super::print(&view.on(output::terminal()).render(args.output.format)?)?;
     Ok(match (args.check, blind) {
         (false, _) => ExitCode::SUCCESS,
@@ -82,8 +73,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 fn config(args: &Args) -> Result<Config> {
     let mut config = match &args.config {
         Some(path) => {
-            let text = fs::read_to_string(path)
-                .with_context(|| format!("cannot read {}", path.display()))?;
+            let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
             Config::parse(&text).with_context(|| path.display().to_string())?
         }
         None => Config::default(),
@@ -103,7 +93,5 @@ fn config(args: &Args) -> Result<Config> {
 /// Drawn on standard error, and only if that is a terminal.
 fn progress() -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}, {bytes_per_sec}")?;
-    Ok(ProgressBar::no_length()
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear))
+    Ok(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
 }

@@ -15,9 +15,7 @@ pub fn source(contents: &Contents) -> String {
 
 pub fn all(scanned: &Scanned) -> Vec<String> {
     let contents = &scanned.contents;
-    coverage(&contents.total, scanned.shown)
-        .chain(losses(contents))
-        .collect()
+    coverage(&contents.total, scanned.shown).chain(losses(contents)).collect()
 }
 
 /// Why a report without findings does not mean that there was no churn.
@@ -28,9 +26,7 @@ pub fn blind(scanned: &Scanned) -> Option<&'static str> {
     } else if contents.is_incomplete() {
         Some("Part of the input was damaged or skipped, and may hold churn.")
     } else if total.writes == 0 {
-        Some(
-            "The log has no write at the stage ResponseComplete. Check that the audit policy logs them.",
-        )
+        Some("The log has no write at the stage ResponseComplete. Check that the audit policy logs them.")
     } else if scanned.shown.judged == 0 {
         Some(
             "No write was judged: each lies outside --since and --until, is in a namespace or of a \
@@ -91,19 +87,11 @@ fn coverage(total: &Tally, shown: Shown) -> impl Iterator<Item = String> {
     });
     let left_out = (!total.left_out.is_empty()).then(|| {
         let names: Vec<_> = total.left_out.iter().map(String::as_str).collect();
-        let hint = if names.contains(&"kube-system") {
-            " Add -n kube-system to see that one."
-        } else {
-            ""
-        };
+        let hint = if names.contains(&"kube-system") { " Add -n kube-system to see that one." } else { "" };
         let names = names.join(", ");
-        format!(
-            "Left out writes in namespaces that the guard does not watch, such as {names}.{hint}"
-        )
+        format!("Left out writes in namespaces that the guard does not watch, such as {names}.{hint}")
     });
-    [read, shallow, without_old, nameless, left_out]
-        .into_iter()
-        .flatten()
+    [read, shallow, without_old, nameless, left_out].into_iter().flatten()
 }
 
 /// What could not be read, with the first place of each kind.
@@ -112,9 +100,7 @@ fn losses(contents: &Contents) -> impl Iterator<Item = String> {
         let mut logs = contents.logs.iter();
         let (name, line) = logs.find_map(|(name, tally)| Some((name, of(tally).first_line?)))?;
         let lines = counted(of(&contents.total).count, "line");
-        Some(format!(
-            "Skipped {lines} {what}; the first is line {line} of {name}."
-        ))
+        Some(format!("Skipped {lines} {what}; the first is line {line} of {name}."))
     };
     let mut damaged = contents.logs.iter().filter(|(_, tally)| tally.damaged);
     let damaged = damaged.next().map(|(name, _)| {
@@ -134,8 +120,5 @@ fn losses(contents: &Contents) -> impl Iterator<Item = String> {
         .collect();
     let not_events = lines("with no audit event", |tally| tally.not_events);
     let too_long = lines("longer than 16 MiB", |tally| tally.too_long);
-    [not_events, too_long, damaged]
-        .into_iter()
-        .flatten()
-        .chain(foreign)
+    [not_events, too_long, damaged].into_iter().flatten().chain(foreign)
 }

@@ -13,11 +13,9 @@ use super::{Args, Guard, Missing};
 use crate::cluster::{self, Address, Endpoint, Hooks, Member, Placement, Settings, State, Target};
 
 pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
-    let client = cluster::connect(&Target {
-        kubeconfig: Some(kubeconfig.into()),
-        context: args.context.clone(),
-    })
-    .await?;
+    let client =
+        cluster::connect(&Target { kubeconfig: Some(kubeconfig.into()), context: args.context.clone() })
+            .await?;
     guard.serve_certificate_files(args, Missing::Create)?;
     let mut certificates = guard.certificate.changes();
     let certificate = certificates.borrow_and_update().clone();
@@ -66,11 +64,7 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
 
 /// An address of all interfaces cannot be called, but loopback is among them.
 fn callable(bound: SocketAddr) -> SocketAddr {
-    if bound.ip().is_unspecified() {
-        (Ipv4Addr::LOCALHOST, bound.port()).into()
-    } else {
-        bound
-    }
+    if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound }
 }
 
 impl Guard {

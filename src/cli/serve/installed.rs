@@ -13,8 +13,8 @@ use tokio::{
 use super::{Args, Guard, Missing};
 use crate::{
     cluster::{
-        self, Address, Endpoint, Heartbeat, Member, NAME, Placement, Settings, State,
-        active_pod::ActivePod, certificate::Keeper,
+        self, Address, Endpoint, Heartbeat, Member, NAME, Placement, Settings, State, active_pod::ActivePod,
+        certificate::Keeper,
     },
     server::{Control, Metrics},
     tls::{
@@ -43,10 +43,7 @@ pub struct InstalledArgs {
 
 fn period(text: &str) -> Result<Duration> {
     let period = Duration::try_from(text.parse::<SignedDuration>()?)?;
-    ensure!(
-        (SHORTEST_PERIOD..=LONGEST_PERIOD).contains(&period),
-        "it must be between 5s and 2160h"
-    );
+    ensure!((SHORTEST_PERIOD..=LONGEST_PERIOD).contains(&period), "it must be between 5s and 2160h");
     Ok(period)
 }
 
@@ -59,11 +56,7 @@ pub async fn run(args: &Args, guard: Guard) -> Result<()> {
     }
     let namespace = client.default_namespace().to_owned();
     let (publish, endpoint) = watch::channel(Endpoint {
-        address: Address::Service {
-            namespace: namespace.clone(),
-            name: NAME.to_owned(),
-            port: SERVICE_PORT,
-        },
+        address: Address::Service { namespace: namespace.clone(), name: NAME.to_owned(), port: SERVICE_PORT },
         token: String::new(),
         ca_bundle: Vec::new(),
     });
@@ -77,10 +70,7 @@ pub async fn run(args: &Args, guard: Guard) -> Result<()> {
         client: client.clone(),
         engine: guard.engine.clone(),
         identity: name,
-        placement: Placement::Pod {
-            namespace,
-            cluster_role: NAME.to_owned(),
-        },
+        placement: Placement::Pod { namespace, cluster_role: NAME.to_owned() },
         endpoint: endpoint.clone(),
         hooks: guard.hooks(),
     });
@@ -103,18 +93,9 @@ pub async fn run(args: &Args, guard: Guard) -> Result<()> {
         }
         let chores = async {
             tokio::join!(
-                gate(
-                    &guard.control,
-                    &guard.metrics,
-                    state.clone(),
-                    endpoint.clone()
-                ),
+                gate(&guard.control, &guard.metrics, state.clone(), endpoint.clone()),
                 label(&pod, state.clone()),
-                (guard.shutdown).run_until_cancelled(turn_ready(
-                    &guard.control,
-                    client,
-                    state.clone()
-                )),
+                (guard.shutdown).run_until_cancelled(turn_ready(&guard.control, client, state.clone())),
             );
             std::future::pending().await
         };
@@ -180,8 +161,7 @@ async fn label(pod: &ActivePod, mut state: watch::Receiver<State>) {
 /// The active replica is ready at once, since the Service sends it nothing before. A standby waits
 /// until the guard is being called, so that a finished rollout means a guard that works.
 async fn turn_ready(control: &Control, client: Client, mut state: watch::Receiver<State>) {
-    let called =
-        |heartbeat: Heartbeat| heartbeat.holder.is_some() && heartbeat.called_since.is_some();
+    let called = |heartbeat: Heartbeat| heartbeat.holder.is_some() && heartbeat.called_since.is_some();
     let another_is_called = async {
         while !(Heartbeat::fetch(&client, client.default_namespace()).await).is_ok_and(called) {
             sleep(POLL).await;

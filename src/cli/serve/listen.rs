@@ -28,9 +28,7 @@ impl FromStr for Address {
         }
         let addresses = text.to_socket_addrs().into_iter().flatten();
         let address = addresses.min_by_key(SocketAddr::is_ipv6);
-        address
-            .map(Self::One)
-            .ok_or("expected HOST:PORT, or :PORT for every interface")
+        address.map(Self::One).ok_or("expected HOST:PORT, or :PORT for every interface")
     }
 }
 

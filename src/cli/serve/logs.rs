@@ -43,9 +43,7 @@ pub fn init(format: Option<Format>) {
 
 /// A channel of notices that logs each finding, once, on the way through. That happens on a thread
 /// of its own, so a stalled reader of the log holds up no review.
-pub fn notices(
-    metrics: Arc<Metrics>,
-) -> (mpsc::Sender<Notice>, mpsc::Receiver<Notice>, JoinHandle<()>) {
+pub fn notices(metrics: Arc<Metrics>) -> (mpsc::Sender<Notice>, mpsc::Receiver<Notice>, JoinHandle<()>) {
     let (sender, mut unlogged) = mpsc::channel::<Notice>(QUEUE);
     let (logged, receiver) = mpsc::channel(QUEUE);
     let thread = std::thread::spawn(move || {

@@ -96,8 +96,7 @@ impl Guard {
     /// Serves the certificate in `--cert-dir`, and follows changes to it.
     pub fn serve_certificate_files(&self, args: &Args, missing: Missing) -> Result<()> {
         let dir = args.cert_dir.clone().or_else(default_cert_dir);
-        let dir =
-            dir.context("there is no home folder to keep a certificate in; set --cert-dir")?;
+        let dir = dir.context("there is no home folder to keep a certificate in; set --cert-dir")?;
         let failed = || format!("cannot serve the certificate in {}", dir.display());
         if missing == Missing::Create {
             tls::files::ensure(&dir, self.address.ip(), clock::now().wall).with_context(failed)?;
@@ -112,26 +111,20 @@ impl Guard {
 
 fn default_cert_dir() -> Option<PathBuf> {
     let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from);
-    let state = (state.filter(|dir| dir.is_absolute()))
-        .or_else(|| Some(env::home_dir()?.join(".local/state")))?;
+    let state =
+        (state.filter(|dir| dir.is_absolute())).or_else(|| Some(env::home_dir()?.join(".local/state")))?;
     Some(state.join("churnguard"))
 }
 
 /// The runtime that the webhook runs on.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(THREADS)
-        .enable_all()
-        .build()
+    tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build()
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     logs::init(args.log_format);
     args.exit_report.prepare()?;
-    let source = reload::ConfigSource {
-        path: args.config.clone(),
-        mode: args.mode,
-    };
+    let source = reload::ConfigSource { path: args.config.clone(), mode: args.mode };
     let text = source.read()?;
     let mut key = [0; 16];
     getrandom::fill(&mut key).map_err(|error| anyhow!("no source of randomness: {error}"))?;
@@ -194,8 +187,7 @@ async fn serve(
         metrics: metrics.clone(),
         control: control.clone(),
         notices: guard.notify.clone(),
-        replica: (env::var("POD_NAME").or_else(|_| env::var("HOSTNAME")))
-            .unwrap_or_else(|_| "local".into()),
+        replica: (env::var("POD_NAME").or_else(|_| env::var("HOSTNAME"))).unwrap_or_else(|_| "local".into()),
         budget: Budget::default(),
     };
     let monitor = Monitor {

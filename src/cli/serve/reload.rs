@@ -47,13 +47,7 @@ impl ConfigSource {
         if self.path.is_some() {
             let source = self.clone();
             let apply = move |text: &String| self.parse(text).map(|new| engine.set_config(new));
-            follow(
-                "configuration",
-                loaded,
-                healthy,
-                move || source.read(),
-                apply,
-            );
+            follow("configuration", loaded, healthy, move || source.read(), apply);
         }
     }
 }

@@ -36,11 +36,7 @@ impl Observation {
         if first.called_since.is_none() {
             return Err(blind("the guard is not being called", &first));
         }
-        Ok(Self {
-            guard,
-            latest: (first.time, Instant::now()),
-            first,
-        })
+        Ok(Self { guard, latest: (first.time, Instant::now()), first })
     }
 
     /// The start of the window, on the clock that findings are timed by.
@@ -81,10 +77,7 @@ impl Observation {
             ));
         }
         if heartbeat.called_since != self.first.called_since {
-            return Err(blind(
-                "the guard was not being called throughout",
-                &heartbeat,
-            ));
+            return Err(blind("the guard was not being called throughout", &heartbeat));
         }
         if heartbeat.time != self.latest.0 {
             self.latest = (heartbeat.time, Instant::now());

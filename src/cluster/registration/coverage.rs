@@ -31,11 +31,7 @@ pub struct Coverage {
 impl Coverage {
     pub(crate) fn of(stored: &Stored) -> Self {
         let webhook = stored.webhook(VALIDATE);
-        let mut coverage = Self {
-            problem: problem(stored),
-            edited: is_edited(stored),
-            ..Self::default()
-        };
+        let mut coverage = Self { problem: problem(stored), edited: is_edited(stored), ..Self::default() };
         for rule in items(&webhook["rules"]) {
             for group in strings(&rule["apiGroups"]) {
                 for resource in strings(&rule["resources"]).filter(|name| !name.contains('/')) {
@@ -66,8 +62,7 @@ impl Coverage {
     /// Whether the namespace is covered as far as its name tells. A foreign selector may still leave it out.
     pub fn covers_namespace(&self, namespace: &str) -> bool {
         let has = |names: &[String]| names.iter().any(|name| name == namespace);
-        !has(&self.excluded_namespaces)
-            && (self.only_namespaces.is_empty() || has(&self.only_namespaces))
+        !has(&self.excluded_namespaces) && (self.only_namespaces.is_empty() || has(&self.only_namespaces))
     }
 }
 
@@ -87,8 +82,7 @@ fn is_narrowed(webhook: &Value) -> bool {
 /// The probe has a webhook of its own, and may arrive in spite of such edits.
 fn is_edited(stored: &Stored) -> bool {
     let webhook = stored.webhook(VALIDATE);
-    is_narrowed(webhook)
-        || webhook["clientConfig"] != stored.webhook(VALIDATE_PROBE)["clientConfig"]
+    is_narrowed(webhook) || webhook["clientConfig"] != stored.webhook(VALIDATE_PROBE)["clientConfig"]
 }
 
 fn describe_edit(webhook: &str) -> String {
@@ -100,9 +94,7 @@ fn describe_edit(webhook: &str) -> String {
 
 /// Why writes may pass the mutating configuration by, and how to mend that.
 pub fn mutating_edit(stored: &Stored) -> Option<String> {
-    let mut ordinary = stored
-        .webhooks()
-        .filter(|webhook| webhook["name"] != MUTATE_PROBE);
+    let mut ordinary = stored.webhooks().filter(|webhook| webhook["name"] != MUTATE_PROBE);
     let edited = ordinary.find(|webhook| is_narrowed(webhook))?;
     Some(describe_edit(text(&edited["name"])))
 }
@@ -117,10 +109,7 @@ pub fn problem(stored: &Stored) -> Option<String> {
     } else if has_rules(stored) {
         None
     } else {
-        Some(
-            "only the probe's rule is registered, which the guard widens once its probe arrives"
-                .into(),
-        )
+        Some("only the probe's rule is registered, which the guard widens once its probe arrives".into())
     }
 }
 

@@ -108,17 +108,11 @@ impl Memory {
 fn add(resources: &mut BTreeMap<String, Resource>, found: &APIResourceDiscovery) {
     let allows = |verb| found.verbs.iter().any(|allowed| allowed == verb);
     let stored = ["update", "patch", "delete"].into_iter().any(allows);
-    if let Some(name) = found
-        .resource
-        .clone()
-        .filter(|_| stored || allows("create"))
-    {
+    if let Some(name) = found.resource.clone().filter(|_| stored || allows("create")) {
         let resource = resources.entry(name).or_default();
         resource.stored |= stored;
         let subresources = found.subresources.iter();
-        resource
-            .subresources
-            .extend(subresources.filter_map(|sub| sub.subresource.clone()));
+        resource.subresources.extend(subresources.filter_map(|sub| sub.subresource.clone()));
     }
 }
 

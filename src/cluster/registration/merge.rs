@@ -25,11 +25,7 @@ impl Wishes {
         for webhook in webhooks {
             let parts = fields(webhook).chain(fields(&webhook[CLIENT]));
             let terms = terms(webhook).map(|term| (TERMS, term));
-            digests.extend(
-                parts
-                    .chain(terms)
-                    .map(|(key, value)| wish(webhook, key, value)),
-            );
+            digests.extend(parts.chain(terms).map(|(key, value)| wish(webhook, key, value)));
         }
         Self(digests)
     }
@@ -39,11 +35,7 @@ impl Wishes {
     }
 
     pub fn text(&self) -> String {
-        self.0
-            .iter()
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .join(",")
+        self.0.iter().map(String::as_str).collect::<Vec<_>>().join(",")
     }
 
     fn include(&self, webhook: &Value, key: &str, value: &Value) -> bool {

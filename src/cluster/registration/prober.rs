@@ -67,10 +67,7 @@ pub async fn run(context: &Context, signals: &Signals, reach: &watch::Sender<Rea
                 context.record(|vitals| vitals.probe_failed(error.to_string(), Instant::now()));
                 // An API server that is down or overloaded says nothing about its path to the guard.
                 first_miss = match error {
-                    Error::Unreachable { .. }
-                    | Error::Refused {
-                        code: 429 | 500.., ..
-                    } => None,
+                    Error::Unreachable { .. } | Error::Refused { code: 429 | 500.., .. } => None,
                     _ => first_miss.or(Some(began)),
                 };
                 if matches!(error, Error::NoCrd) && reports::define(context).await.is_ok() {
@@ -78,8 +75,7 @@ pub async fn run(context: &Context, signals: &Signals, reach: &watch::Sender<Rea
                 }
             }
         }
-        if first_miss.is_some_and(|first| first.elapsed() >= GIVE_UP_AFTER) && conclude(Reach::Lost)
-        {
+        if first_miss.is_some_and(|first| first.elapsed() >= GIVE_UP_AFTER) && conclude(Reach::Lost) {
             let cause = context.heartbeat().problem;
             tracing::warn!(cause, "the probe does not arrive: keeping only its rule");
         }

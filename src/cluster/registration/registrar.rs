@@ -47,15 +47,7 @@ impl<'a> Registrar<'a> {
         reach: watch::Receiver<Reach>,
         strict: bool,
     ) -> Self {
-        Self {
-            context,
-            endpoint,
-            served,
-            reach,
-            strict,
-            registered: false,
-            proven: [None, None],
-        }
+        Self { context, endpoint, served, reach, strict, registered: false, proven: [None, None] }
     }
 
     pub async fn run(mut self, signals: &Signals) -> Error {
@@ -70,9 +62,7 @@ impl<'a> Registrar<'a> {
                 Err(error @ Error::Forbidden { .. }) if self.strict => return error,
                 Err(error) => {
                     if !error.is_conflict() {
-                        self.context
-                            .writer
-                            .complain("register the webhooks", &error);
+                        self.context.writer.complain("register the webhooks", &error);
                     }
                     false
                 }
@@ -117,9 +107,9 @@ impl<'a> Registrar<'a> {
                 Reach::Arrives => true,
                 Reach::Lost => false,
                 // A new leader keeps what its predecessor had.
-                Reach::Unknown => validating.as_ref().is_some_and(|stored| {
-                    stored.is_at(&endpoint.address) && coverage::has_rules(stored)
-                }),
+                Reach::Unknown => validating
+                    .as_ref()
+                    .is_some_and(|stored| stored.is_at(&endpoint.address) && coverage::has_rules(stored)),
             };
         let plan = Plan {
             endpoint: &endpoint,
@@ -132,8 +122,7 @@ impl<'a> Registrar<'a> {
         for (index, stored) in [validating, mutating].iter().enumerate() {
             let (stage, wanted) = (Stage::BOTH[index], &wanted[index]);
             self.proven[index].take_if(|proven| stored.is_none() || *proven != wanted.revision);
-            written |= bring_up_to_date(context, stage, &endpoint.address, wanted, stored.as_ref())
-                .await?;
+            written |= bring_up_to_date(context, stage, &endpoint.address, wanted, stored.as_ref()).await?;
         }
         self.strict = false;
         if !std::mem::replace(&mut self.registered, true) {

@@ -64,9 +64,5 @@ impl Interest<'_> {
 }
 
 fn path(resource: &str, subresource: &str) -> String {
-    if subresource.is_empty() {
-        resource.into()
-    } else {
-        format!("{resource}/{subresource}")
-    }
+    if subresource.is_empty() { resource.into() } else { format!("{resource}/{subresource}") }
 }

@@ -155,10 +155,7 @@ pub async fn bring_up_to_date(
     });
     let api = stage.api(&context.client);
     let request = apply(&api, NAME, &configuration);
-    context
-        .writer
-        .write("register the webhooks", request)
-        .await?;
+    context.writer.write("register the webhooks", request).await?;
     Ok(true)
 }
 
@@ -167,10 +164,8 @@ pub async fn unregister(context: &Context, address: &Address) -> Result<(), Erro
     for stage in Stage::BOTH {
         let stored = Stored::read(&context.client, stage).await?;
         if let Some(Stored(ours)) = stored.filter(|stored| stored.is_at(address)) {
-            let params = DeleteParams::default().preconditions(Preconditions {
-                uid: ours.uid(),
-                resource_version: None,
-            });
+            let params = DeleteParams::default()
+                .preconditions(Preconditions { uid: ours.uid(), resource_version: None });
             let api = stage.api(&context.client);
             let request = api.delete_opt(NAME, &params);
             let action = "unregister the webhooks";

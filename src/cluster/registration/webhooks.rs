@@ -23,22 +23,14 @@ pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     Url(SocketAddr),
-    Service {
-        namespace: String,
-        name: String,
-        port: u16,
-    },
+    Service { namespace: String, name: String, port: u16 },
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Url(address) => write!(f, "https://{address}"),
-            Self::Service {
-                namespace,
-                name,
-                port,
-            } => write!(f, "Service {namespace}/{name}:{port}"),
+            Self::Service { namespace, name, port } => write!(f, "Service {namespace}/{name}:{port}"),
         }
     }
 }
@@ -55,11 +47,7 @@ pub struct Endpoint {
 
 /// A caller token. The API server allows only lower case in a Service's path.
 pub fn new_token() -> Result<String, Error> {
-    Ok(format!(
-        "{:016x}{:016x}",
-        getrandom::u64()?,
-        getrandom::u64()?
-    ))
+    Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
 }
 
 /// Everything that the webhooks depend on.
@@ -127,12 +115,7 @@ impl Plan<'_> {
     /// Updates elsewhere that the default mode or a rule may act on. In audit mode there are none.
     fn absorb(&self) -> Value {
         let by_default = self.config.mode.acts();
-        let rules = self
-            .config
-            .rules
-            .iter()
-            .filter(|rule| rule.mode.acts())
-            .collect::<Vec<_>>();
+        let rules = self.config.rules.iter().filter(|rule| rule.mode.acts()).collect::<Vec<_>>();
         let literals = rules.iter().map(|rule| literal_namespace(rule));
         let named = literals.collect::<Option<Vec<_>>>();
         let named = named.filter(|names| !by_default && !names.is_empty());
@@ -163,36 +146,20 @@ impl Plan<'_> {
             Stage::Validating => (VALIDATE_PROBE, vec![revision, probe::ANY_REVISION]),
             Stage::Mutating => (MUTATE_PROBE, vec![revision]),
         };
-        let interest = Interest {
-            operations: &["CREATE"],
-            subresources: &[""],
-            scope: "*",
-            wants: &|_, _, _| true,
-        };
-        let rule = interest.rule(
-            &[&ChurnReport::group(&())],
-            &[ChurnReport::plural(&()).into()],
-        );
+        let interest =
+            Interest { operations: &["CREATE"], subresources: &[""], scope: "*", wants: &|_, _, _| true };
+        let rule = interest.rule(&[&ChurnReport::group(&())], &[ChurnReport::plural(&()).into()]);
         let mut webhook = self.common(stage, name);
         webhook["rules"] = json!([rule]);
-        webhook["objectSelector"] =
-            json!({"matchExpressions": [term(probe::LABEL, "In", selected)]});
+        webhook["objectSelector"] = json!({"matchExpressions": [term(probe::LABEL, "In", selected)]});
         webhook
     }
 
     fn watches(&self, group: &str, resource: &str, subresource: &str) -> bool {
-        self.config
-            .watch
-            .covers_resource(group, resource, subresource)
+        self.config.watch.covers_resource(group, resource, subresource)
     }
 
-    fn webhook(
-        &self,
-        stage: Stage,
-        name: &str,
-        interest: &Interest<'_>,
-        mut terms: Vec<Value>,
-    ) -> Value {
+    fn webhook(&self, stage: Stage, name: &str, interest: &Interest<'_>, mut terms: Vec<Value>) -> Value {
         let watch = &self.config.watch;
         let excluded = watch.excluded_namespaces().chain(self.own_namespace);
         terms.push(term(NAME_LABEL, "NotIn", excluded));
@@ -210,11 +177,7 @@ impl Plan<'_> {
         let path = format!("/{}/{}", stage.path(), self.endpoint.token);
         let mut client = match &self.endpoint.address {
             Address::Url(_) => json!({"url": format!("{}{path}", self.endpoint.address)}),
-            Address::Service {
-                namespace,
-                name,
-                port,
-            } => {
+            Address::Service { namespace, name, port } => {
                 json!({"service": {"namespace": namespace, "name": name, "port": port, "path": path}})
             }
         };
@@ -248,9 +211,7 @@ fn is_label_value(text: &str) -> bool {
     text.len() <= 63
         && text.starts_with(plain)
         && text.ends_with(plain)
-        && text
-            .chars()
-            .all(|c| plain(c) || matches!(c, '-' | '_' | '.'))
+        && text.chars().all(|c| plain(c) || matches!(c, '-' | '_' | '.'))
 }
 
 /// One value that is not a valid label would have the whole registration refused. No namespace has such a name, and

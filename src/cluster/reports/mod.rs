@@ -67,10 +67,7 @@ impl Listing {
                 (summary.last_seen, note)
             })
         });
-        Self {
-            cut: cut.collect(),
-            report: combine(stored),
-        }
+        Self { cut: cut.collect(), report: combine(stored) }
     }
 
     /// A note for each report that may have left out a finding from this time or later.
@@ -83,10 +80,7 @@ impl Listing {
 pub(super) fn combine(stored: Vec<ChurnReport>) -> Report {
     let mut report = Report::default();
     for one in stored.into_iter().filter(ChurnReport::is_genuine) {
-        report.controllers.push(Controller {
-            name: one.controller,
-            totals: one.totals,
-        });
+        report.controllers.push(Controller { name: one.controller, totals: one.totals });
         report.findings.extend(one.findings);
     }
     report.findings.sort_unstable_by(Finding::worst_first);
@@ -115,9 +109,7 @@ async fn read_all(client: &Client) -> Result<Vec<ChurnReport>, Error> {
     let mut reports = Vec::new();
     loop {
         let page = attempt(LIST, api.list(&params)).await;
-        let ObjectList {
-            items, metadata, ..
-        } = page.map_err(Error::or_no_crd)?;
+        let ObjectList { items, metadata, .. } = page.map_err(Error::or_no_crd)?;
         let readable = items.into_iter().filter_map(|item| item.0.ok());
         reports.extend(readable.filter(ChurnReport::is_genuine));
         match metadata.continue_.filter(|token| !token.is_empty()) {

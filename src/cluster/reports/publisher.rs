@@ -58,14 +58,7 @@ struct Entry {
 
 impl Entry {
     fn new(complete_at: Timestamp, stored: Option<Content>) -> Self {
-        Self {
-            revision: None,
-            dirty: true,
-            complete_at,
-            stored,
-            tried: None,
-            failure: None,
-        }
+        Self { revision: None, dirty: true, complete_at, stored, tried: None, failure: None }
     }
 }
 
@@ -138,10 +131,7 @@ impl<'a> Publisher<'a> {
             if (entry.stored.is_some() || entry.failure.is_some())
                 && is_gone(&ChurnReport::name_for(controller))
             {
-                *entry = Entry {
-                    revision: entry.revision,
-                    ..Entry::new(Timestamp::UNIX_EPOCH, None)
-                };
+                *entry = Entry { revision: entry.revision, ..Entry::new(Timestamp::UNIX_EPOCH, None) };
             }
         }
     }
@@ -166,14 +156,9 @@ impl<'a> Publisher<'a> {
 
     /// The chosen controllers, longest waiting first.
     fn queue(&self, chosen: impl Fn(&Entry) -> bool) -> Vec<Arc<str>> {
-        let mut entries = self
-            .entries
-            .iter()
-            .filter(|(_, entry)| chosen(entry))
-            .collect::<Vec<_>>();
+        let mut entries = self.entries.iter().filter(|(_, entry)| chosen(entry)).collect::<Vec<_>>();
         // One that keeps failing goes to the back.
-        entries
-            .sort_by_key(|(_, entry)| (entry.failure.as_ref().and(entry.tried), entry.complete_at));
+        entries.sort_by_key(|(_, entry)| (entry.failure.as_ref().and(entry.tried), entry.complete_at));
         entries.into_iter().map(|(name, _)| name.clone()).collect()
     }
 
@@ -216,8 +201,7 @@ impl<'a> Publisher<'a> {
         // A controller that has mended its ways goes on writing, and that alone must not keep the guard writing.
         let totals_matter = last_chance || report.as_ref().is_some_and(ChurnReport::is_ongoing);
         let findings = |content: Option<Content>| content.map(|content| content.findings);
-        let changed =
-            findings(content) != findings(entry.stored) || totals_matter && content != entry.stored;
+        let changed = findings(content) != findings(entry.stored) || totals_matter && content != entry.stored;
         entry.tried = Some(Instant::now());
         if changed {
             let name = ChurnReport::name_for(controller);
@@ -228,9 +212,7 @@ impl<'a> Publisher<'a> {
                 }
             };
             let written = self.context.writer.write("write a ChurnReport", request);
-            written
-                .await
-                .inspect_err(|error| entry.failure = Some(error.to_string()))?;
+            written.await.inspect_err(|error| entry.failure = Some(error.to_string()))?;
             entry.stored = content;
         } else {
             // Hundreds of unchanged reports in a row must not hold up the Lease.
@@ -242,9 +224,6 @@ impl<'a> Publisher<'a> {
 
     fn content(&self, report: &ChurnReport) -> Content {
         let findings = serde_json::to_vec(&report.findings).unwrap_or_default();
-        Content {
-            findings: self.hasher.hash_one(findings),
-            totals: report.totals,
-        }
+        Content { findings: self.hasher.hash_one(findings), totals: report.totals }
     }
 }

@@ -90,10 +90,7 @@ impl ChurnReport {
         Some(Self {
             api_version,
             kind,
-            metadata: ObjectMeta {
-                name: Some(Self::name_for(&controller.name)),
-                ..ObjectMeta::default()
-            },
+            metadata: ObjectMeta { name: Some(Self::name_for(&controller.name)), ..ObjectMeta::default() },
             controller: controller.name,
             summary: Some(summary),
             totals: controller.totals,
@@ -133,11 +130,7 @@ impl Summary {
         let rate: f64 = ongoing.map(|finding| finding.rate_per_minute).sum();
         let counts = findings.iter().map(|finding| finding.count);
         Some(Self {
-            state: if worst.ended {
-                Activity::Ended
-            } else {
-                Activity::Ongoing
-            },
+            state: if worst.ended { Activity::Ended } else { Activity::Ongoing },
             severity: worst.severity,
             kind: worst.kind,
             resource: worst.resource.clone(),
@@ -197,19 +190,13 @@ mod tests {
 
     #[test]
     fn a_report_keeps_the_worst_findings_that_fit() {
-        let finding = |count| Finding {
-            count,
-            fields: vec!["<".repeat(1_000)],
-            ..Finding::default()
-        };
+        let finding = |count| Finding { count, fields: vec!["<".repeat(1_000)], ..Finding::default() };
         let report = ChurnReport::of(Report {
             controllers: vec![Controller::default()],
             findings: (1..=5_000).rev().map(finding).collect(),
         })
         .unwrap();
-        let stored = serde_json::to_string(&report)
-            .unwrap()
-            .replace('<', r"\u003c");
+        let stored = serde_json::to_string(&report).unwrap().replace('<', r"\u003c");
         assert!((500 * 1024..513 * 1024).contains(&stored.len()));
         assert_eq!(report.findings[0].count, 5_000);
         let listing = crate::cluster::Listing::of(vec![report]);

@@ -16,8 +16,7 @@ pub fn writer(before: &[ManagedFieldsEntry], after: &[ManagedFieldsEntry]) -> St
     if let Some(entry) = after.iter().find(moved) {
         return name(entry).into();
     }
-    let kept =
-        |was: &ManagedFieldsEntry| counterpart(after, was).is_some_and(|is| !exceeds(was, is));
+    let kept = |was: &ManagedFieldsEntry| counterpart(after, was).is_some_and(|is| !exceeds(was, is));
     let (untouched, robbed): (Vec<_>, Vec<_>) = before.iter().partition(|was| kept(was));
     if robbed.is_empty() {
         // The latest writer wrote its own fields again, within the same second.
@@ -63,10 +62,7 @@ mod tests {
     /// Each entry is a manager, the second of its last write, and one letter for each field that it owns.
     fn entries(entries: &[(&str, u8, &str)]) -> Vec<ManagedFieldsEntry> {
         let entry = |(manager, second, fields): &(&str, u8, &str)| {
-            let fields = fields
-                .chars()
-                .map(|c| (format!("f:{c}"), json!({})))
-                .collect::<Map<_, _>>();
+            let fields = fields.chars().map(|c| (format!("f:{c}"), json!({}))).collect::<Map<_, _>>();
             let time = format!("2026-01-01T00:00:0{second}Z");
             let entry = json!({"manager": manager, "time": time, "fieldsV1": {"f:spec": fields}});
             serde_json::from_value(entry).unwrap()
@@ -79,26 +75,10 @@ mod tests {
         let before = entries(&[("operator", 1, "ab"), ("injector", 2, "c")]);
         for (why, after, expected) in [
             ("took a field", &[("operator", 1, "abc")][..], "operator"),
-            (
-                "wrote later",
-                &[("operator", 3, "ab"), ("injector", 2, "c")],
-                "operator",
-            ),
-            (
-                "is new",
-                &[("operator", 1, "a"), ("injector", 2, "c"), ("aks", 2, "b")],
-                "aks",
-            ),
-            (
-                "same second",
-                &[("operator", 1, "ab"), ("injector", 2, "c")],
-                "injector",
-            ),
-            (
-                "only removed",
-                &[("operator", 1, "ab")],
-                "unknown (probably operator)",
-            ),
+            ("wrote later", &[("operator", 3, "ab"), ("injector", 2, "c")], "operator"),
+            ("is new", &[("operator", 1, "a"), ("injector", 2, "c"), ("aks", 2, "b")], "aks"),
+            ("same second", &[("operator", 1, "ab"), ("injector", 2, "c")], "injector"),
+            ("only removed", &[("operator", 1, "ab")], "unknown (probably operator)"),
         ] {
             assert_eq!(writer(&before, &entries(after)), expected, "{why}");
         }

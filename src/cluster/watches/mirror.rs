@@ -18,19 +18,12 @@ fn key(namespace: &str, name: &str) -> String {
 
 fn key_of(object: &impl Resource) -> String {
     let meta = object.meta();
-    key(
-        meta.namespace.as_deref().unwrap_or_default(),
-        meta.name.as_deref().unwrap_or_default(),
-    )
+    key(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
 }
 
 impl<V> Default for Mirror<V> {
     fn default() -> Self {
-        Self {
-            items: BTreeMap::new(),
-            listing: BTreeMap::new(),
-            listed: false,
-        }
+        Self { items: BTreeMap::new(), listing: BTreeMap::new(), listed: false }
     }
 }
 

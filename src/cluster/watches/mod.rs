@@ -44,10 +44,7 @@ impl Signals {
 }
 
 pub async fn feed(context: &Context, signals: &Signals) -> Infallible {
-    tokio::join!(
-        namespaces::feed(context, signals),
-        references::feed(context, signals)
-    );
+    tokio::join!(namespaces::feed(context, signals), references::feed(context, signals));
     std::future::pending().await
 }
 
@@ -63,9 +60,8 @@ where
     const ACTION: &str = "watch the cluster";
     watcher(api, config).default_backoff().filter_map(|event| {
         // A watch that merely breaks off is started again, and it is that start which may fail.
-        if let Err(
-            watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error),
-        ) = &event
+        if let Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)) =
+            &event
         {
             context.writer.complain(ACTION, &Error::of(ACTION, error));
         }

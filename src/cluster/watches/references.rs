@@ -7,8 +7,7 @@ use std::{collections::BTreeMap, pin::pin, time::Duration};
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::Service,
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::Service, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
 use kube::{
@@ -70,11 +69,7 @@ pub async fn feed(context: &Context, signals: &Signals) {
     let services = Api::<PartialObjectMeta<Service>>::all(client());
     let mut services = pin!(follow(context, services, Config::default()));
     let small_pages = Config::default().page_size(CRD_PAGE);
-    let mut definitions = pin!(follow(
-        context,
-        Api::<Definition>::all(client()),
-        small_pages
-    ));
+    let mut definitions = pin!(follow(context, Api::<Definition>::all(client()), small_pages));
     let api_services = Api::<DynamicObject>::all_with(client(), &api_service);
     let mut api_services = pin!(follow(context, api_services, Config::default()));
     let mut webhooks = futures::stream::select_all(Stage::BOTH.map(|stage| {
@@ -143,27 +138,17 @@ impl Known {
                 let (since, deadline) = known.unwrap_or((present.wall, deadline));
                 self.broken.insert(reference.clone(), (since, deadline));
                 service_exists = now < deadline;
-                let in_grace = |told: &Reference| {
-                    *told
-                        == Reference {
-                            service_exists: true,
-                            ..reference.clone()
-                        }
-                };
+                let in_grace =
+                    |told: &Reference| *told == Reference { service_exists: true, ..reference.clone() };
                 if !service_exists && self.told.iter().flatten().any(in_grace) {
                     wall = wall.min(since);
                 }
             }
-            references.push(Reference {
-                service_exists,
-                ..reference.clone()
-            });
+            references.push(Reference { service_exists, ..reference.clone() });
         }
         if self.told.as_ref() != Some(&references) {
             self.told = Some(references.clone());
-            let notices = context
-                .engine
-                .set_references(references, Now { wall, ..present });
+            let notices = context.engine.set_references(references, Now { wall, ..present });
             notices.into_iter().for_each(&context.on_notice);
         }
         let pending = self.broken.values().filter(|(_, deadline)| now < *deadline);

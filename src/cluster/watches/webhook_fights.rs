@@ -35,14 +35,8 @@ impl Fights {
 /// The items of a listing lack the type that those of a watch have.
 fn text(stage: Stage, object: &DynamicObject) -> String {
     let resource = stage.resource();
-    let type_meta = Some(TypeMeta {
-        api_version: resource.api_version,
-        kind: resource.kind,
-    });
-    let typed = DynamicObject {
-        types: type_meta,
-        ..object.clone()
-    };
+    let type_meta = Some(TypeMeta { api_version: resource.api_version, kind: resource.kind });
+    let typed = DynamicObject { types: type_meta, ..object.clone() };
     serde_json::json!(typed).to_string()
 }
 
@@ -53,30 +47,20 @@ fn observe_update(context: &Context, stage: Stage, old: &str, new: &DynamicObjec
     }
     let before = serde_json::from_str::<Before>(old).ok()?.metadata;
     // A watch does not say who wrote, so the field manager stands in for the user.
-    let manager = blame::writer(
-        &before.managed_fields.unwrap_or_default(),
-        new.managed_fields(),
-    );
+    let manager = blame::writer(&before.managed_fields.unwrap_or_default(), new.managed_fields());
     if manager == FIELD_MANAGER {
         return None;
     }
     let (resource, name, new) = (stage.resource(), new.name_any(), text(stage, new));
     let write = Write {
-        writer: Writer {
-            user: &manager,
-            field_manager: Some(&manager),
-            user_agent: None,
-        },
+        writer: Writer { user: &manager, field_manager: Some(&manager), user_agent: None },
         target: Target {
             group: &resource.group,
             resource: &resource.plural,
             name: &name,
             ..Target::default()
         },
-        operation: Operation::Update {
-            old: Json::parse(old)?,
-            new: Json::parse(&new)?,
-        },
+        operation: Operation::Update { old: Json::parse(old)?, new: Json::parse(&new)? },
         dry_run: false,
     };
     let decision = context.engine.observe(&write, clock::now())?;

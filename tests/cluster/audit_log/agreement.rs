@@ -35,22 +35,12 @@ async fn recreations_of_every_shape() {
     let (namespace, operator) = start("scan-recreate").await;
     operator.create(&objects::route("sibling")).await.unwrap();
     faults::recreate_route(&operator, 4).await;
-    let node_port = with(
-        &objects::service("ports"),
-        json!({"spec": {"type": "NodePort"}}),
-    );
+    let node_port = with(&objects::service("ports"), json!({"spec": {"type": "NodePort"}}));
     let held = json!({"metadata": {"finalizers": ["example.test/hold"]}});
     let held = with(&objects::widget("held"), held);
-    let swept = with(
-        &config_map("swept", ""),
-        json!({"metadata": {"labels": {"old": "yes"}}}),
-    );
+    let swept = with(&config_map("swept", ""), json!({"metadata": {"labels": {"old": "yes"}}}));
     for _ in 0..=3 {
-        for object in [
-            &node_port,
-            &secret("key", "same"),
-            &objects::deployment("web"),
-        ] {
+        for object in [&node_port, &secret("key", "same"), &objects::deployment("web")] {
             faults::recreate(&operator, object).await.unwrap();
         }
         operator.delete_all(&swept, "old=yes").await.unwrap();
@@ -83,8 +73,7 @@ async fn no_ops_and_cosmetic_writes_in_every_style() {
     operator.apply(&settings).await.unwrap();
     operator.create(&cart).await.unwrap();
     let role = |tick| {
-        let grant =
-            |resource| json!({"apiGroups": [""], "resources": [resource], "verbs": ["get"]});
+        let grant = |resource| json!({"apiGroups": [""], "resources": [resource], "verbs": ["get"]});
         let shuffled = faults::shuffled(["pods", "secrets", "services", "nodes"], tick).map(grant);
         let role = objects::named("rbac.authorization.k8s.io/v1", "Role", "reader");
         with(&role, json!({"rules": shuffled}))
@@ -94,9 +83,7 @@ async fn no_ops_and_cosmetic_writes_in_every_style() {
         faults::overwrite(&operator, &console).await.unwrap();
         operator.apply(&settings).await.unwrap();
         let status = faults::ready_at(&cart, tick);
-        faults::write(&operator, Style::Put, "status", &status)
-            .await
-            .unwrap();
+        faults::write(&operator, Style::Put, "status", &status).await.unwrap();
         operator.patch(&role(0), "", role(tick)).await.unwrap();
     }
     let expected = [
@@ -113,22 +100,14 @@ async fn fights_over_an_image_and_through_scale() {
     let (namespace, operator) = start("scan-fight").await;
     let rival = namespace.controller("rival").await;
     let app = |image| with_container(&objects::deployment_config("app"), json!({"image": image}));
-    let web = with(
-        &objects::deployment("web"),
-        json!({"spec": {"replicas": 1}}),
-    );
+    let web = with(&objects::deployment("web"), json!({"spec": {"replicas": 1}}));
     operator.create(&web).await.unwrap();
     operator.apply(&app("example.test/app:1")).await.unwrap();
     for _ in 0..3 {
-        faults::overwrite(&rival, &app("example.test/app:2"))
-            .await
-            .unwrap();
+        faults::overwrite(&rival, &app("example.test/app:2")).await.unwrap();
         operator.apply(&app("example.test/app:1")).await.unwrap();
         settled(&operator, &web).await;
-        rival
-            .patch(&web, "scale", json!({"spec": {"replicas": 2}}))
-            .await
-            .unwrap();
+        rival.patch(&web, "scale", json!({"spec": {"replicas": 2}})).await.unwrap();
         settled(&operator, &web).await;
         faults::overwrite(&operator, &web).await.unwrap();
     }
@@ -141,10 +120,7 @@ async fn a_runaway_owner() {
     let (namespace, operator) = start("scan-runaway").await;
     let owner = operator.create(&objects::widget("backup")).await.unwrap();
     let child = json!({"metadata": {"name": null, "generateName": "backup-"}});
-    let child = with(
-        &objects::owned_by(&config_map("any", "same"), &owner),
-        child,
-    );
+    let child = with(&objects::owned_by(&config_map("any", "same"), &owner), child);
     for _ in 0..=30 {
         operator.create(&child).await.unwrap();
     }
@@ -157,9 +133,7 @@ async fn hot_secrets_and_no_output_that_shows_them() {
     let (namespace, operator) = start("scan-hot").await;
     let value = |tick: u64| format!("{MARK}-{tick}");
     for tick in 0..=21 {
-        faults::recreate(&operator, &secret("fresh", &value(tick)))
-            .await
-            .unwrap();
+        faults::recreate(&operator, &secret("fresh", &value(tick))).await.unwrap();
     }
     let flipping = |tick: u64| {
         let env = json!({"env": [{"name": "PASSWORD", "value": value(tick % 2)}]});
@@ -168,12 +142,7 @@ async fn hot_secrets_and_no_output_that_shows_them() {
     for tick in 0..=8 {
         operator.apply(&flipping(tick)).await.unwrap();
     }
-    agree(
-        &namespace,
-        &[&operator],
-        &["hot x21 operator fresh", "hot x8 operator flipping"],
-    )
-    .await;
+    agree(&namespace, &[&operator], &["hot x21 operator fresh", "hot x8 operator flipping"]).await;
 
     let log = log_of(&namespace, &[&operator]).await;
     let (logged, encoded) = (std::fs::read_to_string(&log).unwrap(), "UExBTlRFRFNFQ1JFV");
@@ -182,10 +151,7 @@ async fn hot_secrets_and_no_output_that_shows_them() {
         let args = ["scan", log.to_str().unwrap(), "-o", format];
         let output = namespace.plane.churnguard(&args).await.ok();
         assert!(output.contains("data.password"), "{output}");
-        assert!(
-            !output.contains(MARK) && !output.contains(encoded),
-            "{output}"
-        );
+        assert!(!output.contains(MARK) && !output.contains(encoded), "{output}");
     }
 }
 
@@ -195,12 +161,7 @@ async fn healthy_writers_and_dry_runs_are_quiet() {
     let differ = namespace.controller("differ").await.dry_running();
     let web = objects::deployment("web");
     operator.apply(&web).await.unwrap();
-    let immutable = |tick: u64| {
-        with(
-            &config_map("frozen", &tick.to_string()),
-            json!({"immutable": true}),
-        )
-    };
+    let immutable = |tick: u64| with(&config_map("frozen", &tick.to_string()), json!({"immutable": true}));
     for tick in 0..8 {
         differ.apply(&web).await.unwrap();
         differ.delete(&web).await.unwrap();

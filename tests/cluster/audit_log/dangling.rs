@@ -17,11 +17,7 @@ async fn an_api_service_is_left_behind() {
             "group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 10,
             "insecureSkipTLSVerify": true, "service": {"namespace": "kube-system", "name": name},
         }});
-        let api = named(
-            "apiregistration.k8s.io/v1",
-            "APIService",
-            &format!("v1.{group}"),
-        );
+        let api = named("apiregistration.k8s.io/v1", "APIService", &format!("v1.{group}"));
         // With no port to call, the API server never tries to reach it.
         let headless = json!({"spec": {"clusterIP": "None", "ports": null}});
         admin.create(&with(&service(name), headless)).await.unwrap();
@@ -36,23 +32,13 @@ async fn an_api_service_is_left_behind() {
     tokio::time::sleep(Duration::from_secs(6)).await;
     admin.create(&config_map("later", "")).await.unwrap();
     let log = plane.audit_log();
-    let args = [
-        "scan",
-        log.to_str().unwrap(),
-        "-o",
-        "json",
-        "--kind",
-        "dangling",
-    ];
+    let args = ["scan", log.to_str().unwrap(), "-o", "json", "--kind", "dangling"];
     let findings = eventually("a finding", async || {
         let mut findings = Report::parse(&plane.churnguard(&args).await.ok()).findings;
         findings.retain(|finding| finding.rest["ended"] == false);
         (!findings.is_empty()).then_some(findings)
     })
     .await;
-    let found: Vec<_> = findings
-        .iter()
-        .map(|it| (&*it.objects[0], &*it.fields[0]))
-        .collect();
+    let found: Vec<_> = findings.iter().map(|it| (&*it.objects[0], &*it.fields[0])).collect();
     assert_eq!(found, [("v1.left.example.test", "spec.service")]);
 }

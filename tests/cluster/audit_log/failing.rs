@@ -27,8 +27,5 @@ async fn storms_of_conflict_already_exists_and_not_found() {
     assert_eq!(lines(&findings), expected);
     findings.sort_by(|a, b| a.objects.cmp(&b.objects));
     let causes: Vec<_> = findings.iter().map(|it| &it.rest["cause"]).collect();
-    assert_eq!(
-        json!(causes),
-        json!(["not_found", "conflict", "already_exists"])
-    );
+    assert_eq!(json!(causes), json!(["not_found", "conflict", "already_exists"]));
 }

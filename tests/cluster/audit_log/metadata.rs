@@ -12,28 +12,17 @@ async fn loops_and_hot_objects_are_found_and_marked_unproven() {
     let namespace = plane.namespace("shop", "").await;
     let operator = namespace.controller("operator").await;
     operator.create(&config_map("steady", "")).await.unwrap();
-    let swept = with(
-        &config_map("swept", ""),
-        json!({"metadata": {"labels": {"old": "yes"}}}),
-    );
+    let swept = with(&config_map("swept", ""), json!({"metadata": {"labels": {"old": "yes"}}}));
     for _ in 0..=4 {
-        faults::recreate(&operator, &config_map("looping", ""))
-            .await
-            .unwrap();
+        faults::recreate(&operator, &config_map("looping", "")).await.unwrap();
         operator.delete_all(&swept, "old=yes").await.unwrap();
         operator.create(&swept).await.unwrap();
     }
     operator.create(&secret("salted", "")).await.unwrap();
     for salt in 0..105 {
-        operator
-            .replace(&secret("salted", &salt.to_string()))
-            .await
-            .unwrap();
+        operator.replace(&secret("salted", &salt.to_string())).await.unwrap();
     }
 
-    let expected = [
-        "hot x105 operator salted unproven",
-        "recreate x8 operator looping,swept unproven",
-    ];
+    let expected = ["hot x105 operator salted unproven", "recreate x8 operator looping,swept unproven"];
     assert_eq!(lines(&scan(&namespace, &[&operator]).await), expected);
 }

@@ -60,11 +60,8 @@ async fn stage(
     company: Company,
     object: &Value,
 ) -> (Namespace<'static>, Actor, Option<Mutator>) {
-    let namespace = Namespace::shared(
-        &format!("{name}-{style:?}-{company:?}").to_lowercase(),
-        "enforce",
-    )
-    .await;
+    let namespace =
+        Namespace::shared(&format!("{name}-{style:?}-{company:?}").to_lowercase(), "enforce").await;
     let operator = namespace.controller("operator").await;
     let mutator = match company {
         Company::Alone => None,
@@ -79,20 +76,9 @@ async fn stage(
 
 /// Has a second field manager apply `fields`.
 async fn share(namespace: &Namespace<'_>, object: &Value, subresource: &str, fields: Value) {
-    let (version, kind) = (
-        object["apiVersion"].as_str().unwrap(),
-        object["kind"].as_str().unwrap(),
-    );
-    let part = with(
-        &objects::named(version, kind, objects::name(object)),
-        fields,
-    );
-    namespace
-        .controller("neighbour")
-        .await
-        .update(Style::Apply, subresource, &part)
-        .await
-        .unwrap();
+    let (version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let part = with(&objects::named(version, kind, objects::name(object)), fields);
+    namespace.controller("neighbour").await.update(Style::Apply, subresource, &part).await.unwrap();
 }
 
 fn kafka(tick: u64) -> Value {
@@ -103,39 +89,25 @@ fn kafka(tick: u64) -> Value {
 async fn a_timestamp_loop_dies(style: Style, company: Company) {
     let (namespace, operator, _mutator) = stage("timestamp", style, company, &kafka(0)).await;
     if company == Company::Crowded {
-        share(
-            &namespace,
-            &kafka(0),
-            "status",
-            json!({"status": {"replicas": 3}}),
-        )
-        .await;
+        share(&namespace, &kafka(0), "status", json!({"status": {"replicas": 3}})).await;
     }
 
     // Each stored write wakes the operator for the next, so the first absorbed one is the last.
     let controller = Controller::new(&operator).watching(&kafka(0));
     let controller = controller.run(move |operator, tick| async move {
-        faults::write(&operator, style, "status", &kafka(tick))
-            .await
-            .map(drop)
+        faults::write(&operator, style, "status", &kafka(tick)).await.map(drop)
     });
     controller.reach(12).await;
     let absorbed = async || (metrics().await.actions(&operator.name, "absorbed") > 0).then_some(());
     eventually("a write to be absorbed", absorbed).await;
     tokio::time::sleep(Duration::from_secs(2)).await;
     let reconciles = controller.stop().await;
-    assert!(
-        reconciles <= 14,
-        "the loop went on for {reconciles} reconciles"
-    );
+    assert!(reconciles <= 14, "the loop went on for {reconciles} reconciles");
 
     let start = Instant::now();
-    let mut versions =
-        HashSet::from([resource_version(&operator.get(&kafka(0)).await.unwrap()).to_owned()]);
+    let mut versions = HashSet::from([resource_version(&operator.get(&kafka(0)).await.unwrap()).to_owned()]);
     for tick in 100..160 {
-        let answer = faults::write(&operator, style, "status", &kafka(tick))
-            .await
-            .unwrap();
+        let answer = faults::write(&operator, style, "status", &kafka(tick)).await.unwrap();
         versions.insert(resource_version(&answer).to_owned());
         // Field managers' times are in whole seconds, so the writes must span a few.
         tokio::time::sleep(Duration::from_millis(40)).await;
@@ -146,22 +118,10 @@ async fn a_timestamp_loop_dies(style: Style, company: Company) {
         "{stored} of 60 writes in {took:?} were stored, not one each 10 s"
     );
 
-    let backed_up = with(
-        &kafka(200),
-        json!({"status": {"lastBackupTime": faults::time(200)}}),
-    );
-    let answer = faults::write(&operator, style, "status", &backed_up)
-        .await
-        .unwrap();
-    assert_eq!(
-        answer["status"]["lastBackupTime"],
-        faults::time(200),
-        "some other time must be stored"
-    );
-    assert_eq!(
-        answer["status"]["replicas"] == 3,
-        company == Company::Crowded
-    );
+    let backed_up = with(&kafka(200), json!({"status": {"lastBackupTime": faults::time(200)}}));
+    let answer = faults::write(&operator, style, "status", &backed_up).await.unwrap();
+    assert_eq!(answer["status"]["lastBackupTime"], faults::time(200), "some other time must be stored");
+    assert_eq!(answer["status"]["replicas"] == 3, company == Company::Crowded);
     assert!(operator.failures().is_empty(), "{:?}", operator.failures());
 }
 
@@ -169,25 +129,11 @@ async fn shuffled_env_makes_no_more_replica_sets(style: Style, company: Company)
     let proxy = |tick| faults::shuffled_env("proxy", tick);
     let (namespace, operator, _mutator) = stage("shuffle", style, company, &proxy(0)).await;
     if company == Company::Crowded {
-        share(
-            &namespace,
-            &proxy(0),
-            "",
-            json!({"metadata": {"labels": {"team": "tools"}}}),
-        )
-        .await;
+        share(&namespace, &proxy(0), "", json!({"metadata": {"labels": {"team": "tools"}}})).await;
     }
-    let replica_sets = async || {
-        operator
-            .list(&objects::workload("ReplicaSet", "any"))
-            .await
-            .unwrap()
-            .len()
-    };
+    let replica_sets = async || operator.list(&objects::workload("ReplicaSet", "any")).await.unwrap().len();
     let shuffle = async |tick| {
-        faults::write(&operator, style, "", &proxy(tick))
-            .await
-            .unwrap();
+        faults::write(&operator, style, "", &proxy(tick)).await.unwrap();
     };
     expect::settled(&operator, &proxy(0)).await;
     for tick in 1..=3 {
@@ -201,23 +147,16 @@ async fn shuffled_env_makes_no_more_replica_sets(style: Style, company: Company)
         shuffle(tick).await;
     }
     let after = expect::settled(&operator, &proxy(0)).await;
-    assert_eq!(
-        after["metadata"]["generation"],
-        before["metadata"]["generation"]
-    );
-    assert_eq!(
-        after["metadata"]["resourceVersion"],
-        before["metadata"]["resourceVersion"]
-    );
+    assert_eq!(after["metadata"]["generation"], before["metadata"]["generation"]);
+    assert_eq!(after["metadata"]["resourceVersion"], before["metadata"]["resourceVersion"]);
     assert_eq!(replica_sets().await, 4);
     assert_eq!(metrics().await.actions(&operator.name, "absorbed"), 10);
 
     let upgraded = objects::with_container(&proxy(14), json!({"image": "example.test/app:2"}));
-    faults::write(&operator, style, "", &upgraded)
-        .await
-        .unwrap();
+    faults::write(&operator, style, "", &upgraded).await.unwrap();
     expect::settled(&operator, &upgraded).await;
     assert_eq!(replica_sets().await, 5, "a real change must still roll out");
-    let expected = "cosmetic x13 by operator on deployments.apps proxy at spec.template.spec.containers[name=app].env";
+    let expected =
+        "cosmetic x13 by operator on deployments.apps proxy at spec.template.spec.containers[name=app].env";
     expect::only_finding(&namespace, expected).await;
 }

@@ -18,13 +18,9 @@ fn component(index: usize) -> Value {
 async fn reconcile(operator: &Actor, tier: usize) -> Outcome<()> {
     let components: Vec<_> = (0..WORKLOADS).map(component).collect();
     for tier in components.chunks(tier) {
-        operator
-            .apply(&objects::config_map("status", "progressing"))
-            .await?;
+        operator.apply(&objects::config_map("status", "progressing")).await?;
         if operator.find(&tier[0]).await?.is_none() {
-            return try_join_all(tier.iter().map(|component| operator.create(component)))
-                .await
-                .map(drop);
+            return try_join_all(tier.iter().map(|component| operator.create(component))).await.map(drop);
         }
     }
     Ok(())
@@ -58,13 +54,10 @@ async fn all_pods_appear_when_each_reconcile_first_recreates_a_route() {
     faults::recreate_route(&operator, 3).await;
     expect::rejected(operator.delete(&route).await);
 
-    let controller = Controller::new(&operator)
-        .every_ms(0)
-        .times(7)
-        .run(async |operator, _| {
-            faults::recreate(&operator, &objects::route("ignition-server")).await?;
-            reconcile(&operator, 5).await
-        });
+    let controller = Controller::new(&operator).every_ms(0).times(7).run(async |operator, _| {
+        faults::recreate(&operator, &objects::route("ignition-server")).await?;
+        reconcile(&operator, 5).await
+    });
     step_aside();
     controller.reach(7).await;
     assert_all_appear(&namespace, &objects::named("v1", "Pod", "any")).await;

@@ -12,40 +12,24 @@ pub async fn metrics() -> Metrics {
 
 /// The namespace's findings in `churnguard report -o json`, once that covers every write so far.
 pub async fn findings(namespace: &Namespace<'_>) -> Vec<Finding> {
-    shared()
-        .await
-        .guard
-        .current_report()
-        .await
-        .within(&namespace.name)
+    shared().await.guard.current_report().await.within(&namespace.name)
 }
 
 /// A finding on one line. Service accounts go by their short name.
 pub fn line(finding: &Finding) -> String {
-    let Finding {
-        kind,
-        count,
-        resource,
-        ..
-    } = finding;
+    let Finding { kind, count, resource, .. } = finding;
     let controller = finding.controller.rsplit(':').next().unwrap();
     let mut objects = finding.objects.clone();
     objects.sort();
-    let at = if finding.fields.is_empty() {
-        String::new()
-    } else {
-        format!(" at {}", finding.fields.join(", "))
-    };
+    let at =
+        if finding.fields.is_empty() { String::new() } else { format!(" at {}", finding.fields.join(", ")) };
     let subresource = finding
         .rest
         .get("subresource")
         .and_then(Value::as_str)
         .map(|name| format!("/{name}"))
         .unwrap_or_default();
-    format!(
-        "{kind} x{count} by {controller} on {resource}{subresource} {}{at}",
-        objects.join(", ")
-    )
+    format!("{kind} x{count} by {controller} on {resource}{subresource} {}{at}", objects.join(", "))
 }
 
 /// Asserts that the namespace has this finding, as [`line`] puts it, and no other.
@@ -57,34 +41,17 @@ pub async fn only_finding(namespace: &Namespace<'_>, expected: &str) -> Finding 
 
 /// Asserts that the namespace has no finding, and that the guard got in nobody's way there.
 pub async fn quiet(namespace: &Namespace<'_>) {
-    assert_eq!(
-        findings(namespace)
-            .await
-            .iter()
-            .map(line)
-            .collect::<Vec<_>>(),
-        [""; 0]
-    );
+    assert_eq!(findings(namespace).await.iter().map(line).collect::<Vec<_>>(), [""; 0]);
     untouched(namespace).await;
 }
 
 /// Asserts that no write was rejected or absorbed: of the namespace's accounts, or of Kubernetes' own.
 pub async fn untouched(namespace: &Namespace<'_>) {
-    let accounts =
-        [&*namespace.name, "kube-system"].map(|name| format!("\"system:serviceaccount:{name}:"));
+    let accounts = [&*namespace.name, "kube-system"].map(|name| format!("\"system:serviceaccount:{name}:"));
     let metrics = metrics().await;
-    let series = metrics
-        .0
-        .lines()
-        .filter(|line| accounts.iter().any(|account| line.contains(account)));
-    let acted =
-        series.filter(|line| line.contains("\"rejected\"") || line.contains("\"absorbed\""));
-    assert_eq!(
-        acted
-            .filter(|line| !line.ends_with(" 0"))
-            .collect::<Vec<_>>(),
-        [""; 0]
-    );
+    let series = metrics.0.lines().filter(|line| accounts.iter().any(|account| line.contains(account)));
+    let acted = series.filter(|line| line.contains("\"rejected\"") || line.contains("\"absorbed\""));
+    assert_eq!(acted.filter(|line| !line.ends_with(" 0")).collect::<Vec<_>>(), [""; 0]);
 }
 
 /// Asserts that it was the guard that refused a write, and returns what it said.
@@ -98,10 +65,7 @@ pub fn rejected(outcome: Outcome) -> String {
 }
 
 pub async fn rejections(actor: &Actor, at_least: u64) {
-    eventually("rejections", async || {
-        (actor.rejections() >= at_least).then_some(())
-    })
-    .await;
+    eventually("rejections", async || (actor.rejections() >= at_least).then_some(())).await;
 }
 
 /// Waits until a workload's controller has seen it and stopped writing it. A write that races with
@@ -109,8 +73,7 @@ pub async fn rejections(actor: &Actor, at_least: u64) {
 pub async fn settled(actor: &Actor, workload: &Value) -> Value {
     eventually("the workload to settle", async || {
         let before = actor.get(workload).await.unwrap();
-        (before["status"]["observedGeneration"] == before["metadata"]["generation"])
-            .then_some(())?;
+        (before["status"]["observedGeneration"] == before["metadata"]["generation"]).then_some(())?;
         (before["spec"]["replicas"] == before["status"]["updatedReplicas"].as_u64().unwrap_or(0))
             .then_some(())?;
         tokio::time::sleep(Duration::from_millis(700)).await;
@@ -120,10 +83,7 @@ pub async fn settled(actor: &Actor, workload: &Value) -> Value {
 }
 
 pub async fn gone(actor: &Actor, object: &Value) {
-    eventually("the object to go", async || {
-        actor.find(object).await.unwrap().is_none().then_some(())
-    })
-    .await;
+    eventually("the object to go", async || actor.find(object).await.unwrap().is_none().then_some(())).await;
 }
 
 /// The guard's count of recreations on a stored object.

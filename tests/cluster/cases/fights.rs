@@ -11,25 +11,13 @@ use crate::harness::{
 /// Asserts that the namespace's one finding is a fight between these two, as `expected` has it with `SIDE` for either.
 async fn only_fight(namespace: &Namespace<'_>, sides: [&Actor; 2], expected: &str) -> Finding {
     let findings = expect::findings(namespace).await;
-    let [finding] = &findings[..] else {
-        panic!("expected one finding: {findings:#?}")
-    };
-    let mut named = [
-        &*finding.controller,
-        finding
-            .opponent
-            .as_ref()
-            .and_then(|name| name.as_str())
-            .unwrap(),
-    ];
+    let [finding] = &findings[..] else { panic!("expected one finding: {findings:#?}") };
+    let mut named = [&*finding.controller, finding.opponent.as_ref().and_then(|name| name.as_str()).unwrap()];
     named.sort_unstable();
     let mut sides = sides.map(|side| &*side.name);
     sides.sort_unstable();
     assert_eq!(named, sides);
-    assert_eq!(
-        line(finding),
-        expected.replace("SIDE", finding.controller.rsplit(':').next().unwrap())
-    );
+    assert_eq!(line(finding), expected.replace("SIDE", finding.controller.rsplit(':').next().unwrap()));
     expect::untouched(namespace).await;
     finding.clone()
 }
@@ -52,10 +40,7 @@ async fn a_pipeline_applies_a_tag_and_the_image_trigger_pins_it() {
     let expected = "fight x7 by SIDE on deploymentconfigs.apps.openshift.io app at spec.template.spec.containers[name=app].image";
     let finding = only_fight(&namespace, [&pipeline, &trigger], expected).await;
     let details = json!(finding.rest).to_string();
-    assert!(
-        details.contains(TAG) && details.contains(PINNED),
-        "both values should be shown: {details}"
-    );
+    assert!(details.contains(TAG) && details.contains(PINNED), "both values should be shown: {details}");
 }
 
 #[tokio::test]
@@ -63,17 +48,11 @@ async fn an_autoscaler_scales_up_and_an_operator_scales_back() {
     let namespace = Namespace::shared("replicas", "enforce").await;
     let operator = namespace.controller("operator").await;
     let autoscaler = namespace.controller("horizontal-pod-autoscaler").await;
-    let web = with(
-        &objects::deployment("superset"),
-        json!({"spec": {"replicas": 1}}),
-    );
+    let web = with(&objects::deployment("superset"), json!({"spec": {"replicas": 1}}));
     operator.create(&web).await.unwrap();
     for _ in 0..3 {
         expect::settled(&operator, &web).await;
-        autoscaler
-            .patch(&web, "scale", json!({"spec": {"replicas": 2}}))
-            .await
-            .unwrap();
+        autoscaler.patch(&web, "scale", json!({"spec": {"replicas": 2}})).await.unwrap();
         expect::settled(&operator, &web).await;
         faults::overwrite(&operator, &web).await.unwrap();
     }
@@ -91,20 +70,13 @@ async fn one_adds_a_label_and_the_other_removes_it() {
     let settings = objects::config_map("settings", "same");
     gitops.create(&settings).await.unwrap();
     for _ in 0..3 {
-        faults::overwrite(
-            &labeller,
-            &with(&settings, json!({"metadata": {"labels": {"team": "a"}}})),
-        )
-        .await
-        .unwrap();
+        faults::overwrite(&labeller, &with(&settings, json!({"metadata": {"labels": {"team": "a"}}})))
+            .await
+            .unwrap();
         gitops.replace(&settings).await.unwrap();
     }
 
     let expected = "fight x6 by SIDE on configmaps settings at metadata.labels.team";
     let finding = only_fight(&namespace, [&labeller, &gitops], expected).await;
-    assert!(
-        finding.advice.contains("ignoreDifferences"),
-        "{}",
-        finding.advice
-    );
+    assert!(finding.advice.contains("ignoreDifferences"), "{}", finding.advice);
 }

@@ -52,36 +52,20 @@ async fn a_deployment_rolls_out_scales_to_two_hundred_and_back_and_is_rolled_bac
         with(&named("v1", "ResourceQuota", "pods"), quota),
         with(&named("policy/v1", "PodDisruptionBudget", "web"), budget),
         // Without this, pods that have no node get no endpoints.
-        with(
-            &objects::service("web"),
-            json!({"spec": {"publishNotReadyAddresses": true}}),
-        ),
+        with(&objects::service("web"), json!({"spec": {"publishNotReadyAddresses": true}})),
         web.clone(),
     ] {
         person.create(&object).await.unwrap();
     }
     rolled_out(&person, &web).await;
 
-    person
-        .patch(
-            &web,
-            "",
-            with_container(&web, json!({"image": "example.test/app:2"})),
-        )
-        .await
-        .unwrap();
+    person.patch(&web, "", with_container(&web, json!({"image": "example.test/app:2"}))).await.unwrap();
     rolled_out(&person, &web).await;
     for replicas in [200, 1] {
-        person
-            .patch(&web, "scale", json!({"spec": {"replicas": replicas}}))
-            .await
-            .unwrap();
+        person.patch(&web, "scale", json!({"spec": {"replicas": replicas}})).await.unwrap();
         rolled_out(&person, &web).await;
     }
-    namespace
-        .kubectl(&person, &["rollout", "undo", "deployment/web"])
-        .await
-        .ok();
+    namespace.kubectl(&person, &["rollout", "undo", "deployment/web"]).await.ok();
     rolled_out(&person, &web).await;
     quiet(&namespace).await;
 }
@@ -90,20 +74,10 @@ async fn a_deployment_rolls_out_scales_to_two_hundred_and_back_and_is_rolled_bac
 async fn an_autoscaler_alone_moves_replicas_up_and_down() {
     let namespace = Namespace::shared("autoscaled", "enforce").await;
     let autoscaler = namespace.controller("horizontal-pod-autoscaler").await;
-    let web = namespace
-        .admin
-        .create(&objects::deployment("web"))
-        .await
-        .unwrap();
+    let web = namespace.admin.create(&objects::deployment("web")).await.unwrap();
     for replicas in [4, 1].into_iter().cycle().take(24) {
-        autoscaler
-            .patch(&web, "scale", json!({"spec": {"replicas": replicas}}))
-            .await
-            .unwrap();
-        eventually_eq("pods", replicas, async || {
-            autoscaler.list(&any_pod()).await.unwrap().len()
-        })
-        .await;
+        autoscaler.patch(&web, "scale", json!({"spec": {"replicas": replicas}})).await.unwrap();
+        eventually_eq("pods", replicas, async || autoscaler.list(&any_pod()).await.unwrap().len()).await;
     }
     quiet(&namespace).await;
 }
@@ -118,20 +92,10 @@ async fn kubectl_rollout_restart_several_times() {
         rolled_out(&person, &web).await;
         // kubectl stamps whole seconds, and refuses a second restart within one.
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-        namespace
-            .kubectl(&person, &["rollout", "restart", "deployment/web"])
-            .await
-            .ok();
+        namespace.kubectl(&person, &["rollout", "restart", "deployment/web"]).await.ok();
     }
     rolled_out(&person, &web).await;
-    assert_eq!(
-        person
-            .list(&objects::workload("ReplicaSet", "any"))
-            .await
-            .unwrap()
-            .len(),
-        8
-    );
+    assert_eq!(person.list(&objects::workload("ReplicaSet", "any")).await.unwrap().len(), 8);
     quiet(&namespace).await;
 }
 
@@ -140,10 +104,7 @@ async fn owners_are_deleted_in_the_foreground_and_the_background() {
     let namespace = Namespace::shared("owners", "enforce").await;
     let person = namespace.controller("person").await;
     for policy in ["Foreground", "Background"] {
-        let web = with(
-            &objects::deployment(&policy.to_lowercase()),
-            json!({"spec": {"replicas": 10}}),
-        );
+        let web = with(&objects::deployment(&policy.to_lowercase()), json!({"spec": {"replicas": 10}}));
         let pods = async || person.list(&any_pod()).await.unwrap().len();
         person.create(&web).await.unwrap();
         eventually_eq("pods", 10, pods).await;
@@ -161,33 +122,17 @@ async fn a_cron_job_runs_every_minute() {
     let spec = json!({"schedule": "* * * * *", "jobTemplate": {"spec": job["spec"]}});
     let cron = namespace
         .admin
-        .create(&with(
-            &named("batch/v1", "CronJob", "tick"),
-            json!({"spec": spec}),
-        ))
+        .create(&with(&named("batch/v1", "CronJob", "tick"), json!({"spec": spec})))
         .await
         .unwrap();
     // A run that it seems to have missed starts at once, so only the second is waited for.
     let earlier = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(2);
-    namespace
-        .admin
-        .patch(
-            &cron,
-            "status",
-            json!({"status": {"lastScheduleTime": earlier}}),
-        )
-        .await
-        .unwrap();
+    namespace.admin.patch(&cron, "status", json!({"status": {"lastScheduleTime": earlier}})).await.unwrap();
 
     step_aside();
     eventually("two finished runs", async || {
         let jobs = namespace.admin.list(&job).await.unwrap();
-        (jobs
-            .iter()
-            .filter(|job| job["status"]["completionTime"].is_string())
-            .count()
-            >= 2)
-            .then_some(())
+        (jobs.iter().filter(|job| job["status"]["completionTime"].is_string()).count() >= 2).then_some(())
     })
     .await;
     quiet(&namespace).await;

@@ -36,11 +36,7 @@ async fn a_defaulted_protocol_is_counted_and_the_advice_points_at_defaulting() {
     }
 
     assert_eq!(metrics().await.verdicts(&operator.name, "no_op"), 6);
-    let finding = only_finding(
-        &namespace,
-        "no_op x6 by operator on deployments.apps console",
-    )
-    .await;
+    let finding = only_finding(&namespace, "no_op x6 by operator on deployments.apps console").await;
     assert!(finding.advice.contains("default"), "{}", finding.advice);
 }
 
@@ -53,35 +49,24 @@ async fn a_slow_repeat_is_never_rejected() {
         faults::overwrite(&operator, &console()).await.unwrap();
         tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
     }
-    only_finding(
-        &namespace,
-        "no_op x33 by operator on deployments.apps console",
-    )
-    .await;
+    only_finding(&namespace, "no_op x33 by operator on deployments.apps console").await;
 }
 
 #[tokio::test]
 async fn a_hot_repeat_is_rejected_and_a_real_change_passes_at_once() {
     let (namespace, operator, _) = deployed("protocol-hot", "enforce", &console()).await;
-    let controller = updating(&operator)
-        .run(async |operator, _| faults::overwrite(&operator, &console()).await.map(drop));
+    let controller =
+        updating(&operator).run(async |operator, _| faults::overwrite(&operator, &console()).await.map(drop));
     expect::rejections(&operator, 8).await;
     let sent = controller.stop().await + operator.rejections();
 
     let metrics = metrics().await;
     assert_eq!(metrics.verdicts(&operator.name, "no_op"), sent);
-    assert_eq!(
-        metrics.actions(&operator.name, "rejected"),
-        operator.rejections()
-    );
+    assert_eq!(metrics.actions(&operator.name, "rejected"), operator.rejections());
 
     let upgraded = with_container(&console(), json!({"image": "example.test/app:2"}));
     faults::overwrite(&operator, &upgraded).await.unwrap();
-    only_finding(
-        &namespace,
-        &format!("no_op x{sent} by operator on deployments.apps console"),
-    )
-    .await;
+    only_finding(&namespace, &format!("no_op x{sent} by operator on deployments.apps console")).await;
 }
 
 #[tokio::test]
@@ -107,14 +92,11 @@ async fn a_quantity_that_the_server_respells_is_slowed() {
         with_container(&set, json!({"resources": {"limits": {"memory": "2048Mi"}}}))
     }
     let (namespace, operator, stored) = deployed("quantity", "enforce", &clickhouse()).await;
-    assert_eq!(
-        stored["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"],
-        "2Gi"
-    );
+    assert_eq!(stored["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"], "2Gi");
 
     let controller = Controller::new(&operator).watching(&stored).every_ms(0);
-    let controller = controller
-        .run(async |operator, _| faults::overwrite(&operator, &clickhouse()).await.map(drop));
+    let controller =
+        controller.run(async |operator, _| faults::overwrite(&operator, &clickhouse()).await.map(drop));
     expect::rejections(&operator, 1).await;
     step_aside();
     // By the twelfth rejection the tight loop waits 10 s between tries.
@@ -122,21 +104,14 @@ async fn a_quantity_that_the_server_respells_is_slowed() {
     let sent = controller.stop().await + operator.rejections();
 
     assert_eq!(metrics().await.verdicts(&operator.name, "no_op"), sent);
-    only_finding(
-        &namespace,
-        &format!("no_op x{sent} by operator on statefulsets.apps clickhouse"),
-    )
-    .await;
+    only_finding(&namespace, &format!("no_op x{sent} by operator on statefulsets.apps clickhouse")).await;
 }
 
 #[tokio::test]
 async fn a_reconcile_with_forty_no_ops_still_finishes() {
     let namespace = Namespace::shared("forty", "enforce").await;
     let operator = namespace.controller("operator").await;
-    let stored = operator
-        .create(&config_map("settings", "same"))
-        .await
-        .unwrap();
+    let stored = operator.create(&config_map("settings", "same")).await.unwrap();
     for _ in 0..30 {
         operator.replace(&stored).await.unwrap();
     }
@@ -148,47 +123,28 @@ async fn a_reconcile_with_forty_no_ops_still_finishes() {
             for _ in 0..40 {
                 operator.replace(&stored).await?;
             }
-            operator
-                .create(&config_map("last-step", "done"))
-                .await
-                .map(drop)
+            operator.create(&config_map("last-step", "done")).await.map(drop)
         }
     });
     step_aside();
     controller.reach(1).await;
-    operator
-        .get(&config_map("last-step", "done"))
-        .await
-        .unwrap();
+    operator.get(&config_map("last-step", "done")).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_client_that_retries_by_itself_is_slowed_and_sees_no_error() {
     let namespace = Namespace::shared("retrying", "enforce").await;
     let operator = namespace.controller("operator").await.retrying().await;
-    operator
-        .create(&config_map("settings", "same"))
-        .await
-        .unwrap();
+    operator.create(&config_map("settings", "same")).await.unwrap();
     let controller = updating(&operator).times(31);
-    let controller = controller.run(async |operator, _| {
-        operator
-            .replace(&config_map("settings", "same"))
-            .await
-            .map(drop)
-    });
+    let controller =
+        controller.run(async |operator, _| operator.replace(&config_map("settings", "same")).await.map(drop));
     controller.reach(30).await;
     step_aside();
     controller.reach(31).await;
 
     let metrics = metrics().await;
-    assert_eq!(
-        metrics.requests(
-            &operator.name,
-            &[("verdict", "no_op"), ("action", "allowed")]
-        ),
-        31
-    );
+    assert_eq!(metrics.requests(&operator.name, &[("verdict", "no_op"), ("action", "allowed")]), 31);
     assert!(metrics.actions(&operator.name, "rejected") > operator.rejections());
 }
 
@@ -198,43 +154,21 @@ async fn an_unchanged_status_on_a_hundred_objects_is_one_finding() {
     let operator = namespace.controller("operator").await;
     let mut workers = Vec::new();
     for index in 0..100 {
-        let created = operator
-            .create(&objects::widget(&format!("worker-{index}")))
-            .await
-            .unwrap();
-        workers.push(
-            operator
-                .update(Style::Put, "status", &faults::ready_at(&created, 0))
-                .await
-                .unwrap(),
-        );
+        let created = operator.create(&objects::widget(&format!("worker-{index}"))).await.unwrap();
+        workers.push(operator.update(Style::Put, "status", &faults::ready_at(&created, 0)).await.unwrap());
     }
     for _ in 0..6 {
         for batch in workers.chunks(5) {
-            try_join_all(
-                batch
-                    .iter()
-                    .map(|worker| operator.update(Style::Put, "status", worker)),
-            )
-            .await
-            .unwrap();
+            try_join_all(batch.iter().map(|worker| operator.update(Style::Put, "status", worker)))
+                .await
+                .unwrap();
         }
     }
 
     assert_eq!(metrics().await.verdicts(&operator.name, "no_op"), 600);
     let findings = expect::findings(&namespace).await;
-    let [finding] = &findings[..] else {
-        panic!("expected one finding: {findings:#?}")
-    };
-    assert_eq!(
-        (&*finding.kind, &finding.controller, finding.count),
-        ("no_op", &operator.name, 600)
-    );
+    let [finding] = &findings[..] else { panic!("expected one finding: {findings:#?}") };
+    assert_eq!((&*finding.kind, &finding.controller, finding.count), ("no_op", &operator.name, 600));
     assert_eq!(finding.rest["objectCount"], 100);
-    assert!(
-        finding
-            .objects
-            .iter()
-            .all(|name| name.starts_with("worker-"))
-    );
+    assert!(finding.objects.iter().all(|name| name.starts_with("worker-")));
 }

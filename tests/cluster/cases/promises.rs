@@ -18,26 +18,13 @@ async fn stage(name: &str, mode: &str) -> (Namespace<'static>, Actor) {
 async fn audit_rejects_nothing_and_stores_no_dropped_write() {
     let (namespace, operator) = stage("only-audit", "audit").await;
     faults::recreate_route(&operator, 12).await;
-    for (object, subresource) in [
-        (config_map("same", "same"), ""),
-        (faults::ready_at(&widget("same"), 0), "status"),
-    ] {
+    for (object, subresource) in
+        [(config_map("same", "same"), ""), (faults::ready_at(&widget("same"), 0), "status")]
+    {
         operator.create(&object).await.unwrap();
-        let stored = operator
-            .update(Style::Apply, subresource, &object)
-            .await
-            .unwrap();
-        for style in [Style::Put, Style::MergePatch, Style::Apply]
-            .into_iter()
-            .cycle()
-            .take(45)
-        {
-            assert_eq!(
-                faults::write(&operator, style, subresource, &object)
-                    .await
-                    .unwrap(),
-                stored
-            );
+        let stored = operator.update(Style::Apply, subresource, &object).await.unwrap();
+        for style in [Style::Put, Style::MergePatch, Style::Apply].into_iter().cycle().take(45) {
+            assert_eq!(faults::write(&operator, style, subresource, &object).await.unwrap(), stored);
         }
     }
     assert_eq!(metrics().await.verdicts(&operator.name, "no_op"), 90);
@@ -48,22 +35,8 @@ async fn audit_rejects_nothing_and_stores_no_dropped_write() {
 async fn off_does_nothing() {
     let (namespace, operator) = stage("turned-off", "off").await;
     faults::recreate_route(&operator, 6).await;
-    assert_eq!(
-        recreated(
-            &operator
-                .get(&objects::route("ignition-server"))
-                .await
-                .unwrap()
-        ),
-        None
-    );
-    assert_eq!(
-        (
-            metrics().await.requests(&operator.name, &[]),
-            operator.warnings()
-        ),
-        (0, vec![])
-    );
+    assert_eq!(recreated(&operator.get(&objects::route("ignition-server")).await.unwrap()), None);
+    assert_eq!((metrics().await.requests(&operator.name, &[]), operator.warnings()), (0, vec![]));
     expect::quiet(&namespace).await;
 }
 
@@ -75,11 +48,7 @@ async fn the_annotation_never_makes_a_create_fail() {
         ("absent", Value::Null, true),
         ("empty", json!({}), true),
         ("other", json!({"a/b": "c"}), true),
-        (
-            "already-marked",
-            json!({"churnguard.dev/recreated": "not a number"}),
-            true,
-        ),
+        ("already-marked", json!({"churnguard.dev/recreated": "not a number"}), true),
         ("at-the-limit", json!({"a": "x".repeat(LIMIT - 1)}), false),
         ("just-under", json!({"a": "x".repeat(LIMIT - 20)}), false),
         ("escaped", json!({"a": "\"".repeat(LIMIT - 1)}), false),
@@ -109,10 +78,7 @@ async fn an_open_breaker_stops_neither_a_create_nor_another_deleter_nor_a_dry_ru
 
     namespace.admin.delete(&route).await.unwrap();
     assert_eq!(recreated(&trial.create(&route).await.unwrap()), None);
-    assert_eq!(
-        recreated(&operator.create(&route).await.unwrap()),
-        Some("2")
-    );
+    assert_eq!(recreated(&operator.create(&route).await.unwrap()), Some("2"));
 }
 
 #[tokio::test]
@@ -127,22 +93,12 @@ async fn the_smallest_real_change_is_stored_under_strict() {
         ("", json!({"spec": {"steps": ["a", "b"]}})),
         ("", json!({"spec": {"steps": ["b", "a"]}})),
         ("", json!({"metadata": {"labels": {"empty": ""}}})),
-        (
-            "",
-            json!({"metadata": {"finalizers": ["example.test/cleanup"]}}),
-        ),
+        ("", json!({"metadata": {"finalizers": ["example.test/cleanup"]}})),
         ("status", json!({"status": {"ready": false}})),
     ] {
         rejected(operator.update(Style::Put, subresource, &stored).await);
-        let answer = operator
-            .update(Style::Put, subresource, &with(&stored, change.clone()))
-            .await
-            .unwrap();
-        assert_ne!(
-            resource_version(&answer),
-            resource_version(&stored),
-            "{change}"
-        );
+        let answer = operator.update(Style::Put, subresource, &with(&stored, change.clone())).await.unwrap();
+        assert_ne!(resource_version(&answer), resource_version(&stored), "{change}");
         stored = answer;
     }
 }
@@ -151,21 +107,13 @@ async fn the_smallest_real_change_is_stored_under_strict() {
 async fn pods_jobs_and_hooks_can_be_run_again_under_strict() {
     let (namespace, operator) = stage("run-again", "strict").await;
     let account = named("v1", "ServiceAccount", "default");
-    eventually("the account that pods run as", async || {
-        operator.find(&account).await.unwrap()
-    })
-    .await;
+    eventually("the account that pods run as", async || operator.find(&account).await.unwrap()).await;
     let pod = with(&named("v1", "Pod", "probe"), objects::template("probe"));
     let hook = |name, key: &str, value| {
-        with(
-            &config_map(name, "same"),
-            json!({"metadata": {"annotations": {key: value}}}),
-        )
+        with(&config_map(name, "same"), json!({"metadata": {"annotations": {key: value}}}))
     };
-    let hooks = [
-        hook("helm", "helm.sh/hook", "pre-upgrade"),
-        hook("argo", "argocd.argoproj.io/hook", "PreSync"),
-    ];
+    let hooks =
+        [hook("helm", "helm.sh/hook", "pre-upgrade"), hook("argo", "argocd.argoproj.io/hook", "PreSync")];
     for object in hooks.iter().chain([&pod, &objects::job("migrate")]) {
         for _ in 0..=4 {
             faults::recreate(&operator, object).await.unwrap();
@@ -189,12 +137,8 @@ async fn the_garbage_collector_is_never_rejected() {
         expect::gone(&operator, &orphan).await;
     }
 
-    let finding =
-        expect::only_finding(&namespace, "recreate x5 by operator on configmaps orphan").await;
-    assert_eq!(
-        finding.opponent.unwrap(),
-        "system:serviceaccount:kube-system:generic-garbage-collector"
-    );
+    let finding = expect::only_finding(&namespace, "recreate x5 by operator on configmaps orphan").await;
+    assert_eq!(finding.opponent.unwrap(), "system:serviceaccount:kube-system:generic-garbage-collector");
     expect::untouched(&namespace).await;
 }
 
@@ -203,35 +147,21 @@ async fn nothing_is_rejected_on_a_terminating_object_or_in_a_terminating_namespa
     let (namespace, _) = stage("terminating", "strict").await;
     // An account of the namespace would go with it.
     let operator = namespace.user("terminator").await;
-    let held = with(
-        &config_map("held", "same"),
-        json!({"metadata": {"finalizers": ["example.test/cleanup"]}}),
-    );
+    let held =
+        with(&config_map("held", "same"), json!({"metadata": {"finalizers": ["example.test/cleanup"]}}));
     operator.create(&held).await.unwrap();
     rejected(faults::overwrite(&operator, &held).await);
     operator.delete(&held).await.unwrap();
     faults::overwrite(&operator, &held).await.unwrap();
 
-    let bystander = operator
-        .create(&config_map("bystander", "same"))
-        .await
-        .unwrap();
+    let bystander = operator.create(&config_map("bystander", "same")).await.unwrap();
     rejected(operator.replace(&bystander).await);
-    operator
-        .delete(&named("v1", "Namespace", &namespace.name))
-        .await
-        .unwrap();
+    operator.delete(&named("v1", "Namespace", &namespace.name)).await.unwrap();
     // The namespace controller waits 5 s before it starts, and the guard's watch is far quicker.
     let passed = eventually("the guard to see the namespace terminate", async || {
         let outcome = faults::overwrite(&operator, &config_map("bystander", "same")).await;
-        (!outcome
-            .as_ref()
-            .is_err_and(crate::harness::Failure::is_rejection))
-        .then_some(outcome)
+        (!outcome.as_ref().is_err_and(crate::harness::Failure::is_rejection)).then_some(outcome)
     });
     passed.await.unwrap();
-    operator
-        .patch(&held, "", json!({"metadata": {"finalizers": null}}))
-        .await
-        .unwrap();
+    operator.patch(&held, "", json!({"metadata": {"finalizers": null}})).await.unwrap();
 }

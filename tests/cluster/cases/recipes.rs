@@ -13,9 +13,7 @@ async fn in_sandbox(script: &str) -> String {
     let mut bash = plane.sandboxed("bash");
     // The trap stops whatever the script leaves running in the background.
     let script = format!("exec 2>&1; trap 'kill $(jobs -p) 2>/dev/null; true' EXIT\n{script}");
-    bash.current_dir(ROOT)
-        .env("TMPDIR", scratch("recipe"))
-        .args(["-c", &script]);
+    bash.current_dir(ROOT).env("TMPDIR", scratch("recipe")).args(["-c", &script]);
     run(bash).await.ok()
 }
 
@@ -25,10 +23,7 @@ fn assert_prints<'a>(output: &str, expected: impl IntoIterator<Item = &'a str>) 
     let mut lines = output.lines();
     for expected in expected {
         let pattern = WildMatch::new(&expected.replace('…', "*"));
-        assert!(
-            lines.any(|line| pattern.matches(line)),
-            "missing or out of order: {expected}\n\n{output}"
-        );
+        assert!(lines.any(|line| pattern.matches(line)), "missing or out of order: {expected}\n\n{output}");
     }
 }
 
@@ -39,18 +34,10 @@ async fn try_it_prints_what_it_says() {
     let ports = [Port::reserve(), Port::reserve()];
     let page = page.replace("127.0.0.1:8443", &ports[0].addr().to_string());
     let page = page.replace("127.0.0.1:8080", &ports[1].addr().to_string());
-    let blocks = |language| {
-        page.split("```")
-            .filter_map(move |block| block.strip_prefix(language))
-    };
-    let commands: String = blocks("sh\n")
-        .filter(|block| !block.starts_with("scripts/sandbox"))
-        .collect();
+    let blocks = |language| page.split("```").filter_map(move |block| block.strip_prefix(language));
+    let commands: String = blocks("sh\n").filter(|block| !block.starts_with("scripts/sandbox")).collect();
     let expected: Vec<_> = blocks("text\n").flat_map(str::lines).collect();
-    assert!(
-        expected.len() > 10,
-        "the page should show what its commands print"
-    );
+    assert!(expected.len() > 10, "the page should show what its commands print");
     assert_prints(&in_sandbox(&commands).await, expected);
 }
 

@@ -26,20 +26,8 @@ async fn loop_is_stopped(operator: &Actor, object: &Value, meanwhile: impl Async
     rejected(faults::recreate(operator, object).await);
     assert_eq!(uid(&operator.get(object).await.unwrap()), uid(&last));
     let metrics = metrics().await;
-    assert_eq!(
-        metrics.requests(
-            &operator.name,
-            &[("verdict", "recreate"), ("action", "annotated")]
-        ),
-        3
-    );
-    assert_eq!(
-        metrics.requests(
-            &operator.name,
-            &[("verdict", "recreate"), ("action", "rejected")]
-        ),
-        1
-    );
+    assert_eq!(metrics.requests(&operator.name, &[("verdict", "recreate"), ("action", "annotated")]), 3);
+    assert_eq!(metrics.requests(&operator.name, &[("verdict", "recreate"), ("action", "rejected")]), 1);
     assert_eq!(metrics.verdicts(&operator.name, "recreate"), 4);
 }
 
@@ -48,52 +36,33 @@ async fn a_deployment_that_gains_a_revision_annotation() {
     let (namespace, operator) = enforced("kinds-deployment").await;
     loop_is_stopped(&operator, &objects::deployment("web"), async |created| {
         let stored = expect::settled(&operator, created).await;
-        assert_eq!(
-            stored["metadata"]["annotations"]["deployment.kubernetes.io/revision"],
-            "1"
-        );
+        assert_eq!(stored["metadata"]["annotations"]["deployment.kubernetes.io/revision"], "1");
     })
     .await;
-    only_finding(
-        &namespace,
-        "recreate x3 by operator on deployments.apps web",
-    )
-    .await;
+    only_finding(&namespace, "recreate x3 by operator on deployments.apps web").await;
 }
 
 #[tokio::test]
 async fn a_stateful_set_whose_pods_never_get_going() {
     let (namespace, operator) = enforced("kinds-stateful-set").await;
-    let set = with(
-        &objects::workload("StatefulSet", "prometheus"),
-        json!({"spec": {"serviceName": "prometheus"}}),
-    );
+    let set =
+        with(&objects::workload("StatefulSet", "prometheus"), json!({"spec": {"serviceName": "prometheus"}}));
     loop_is_stopped(&operator, &set, async |created| {
         expect::settled(&operator, created).await;
     })
     .await;
-    let finding = only_finding(
-        &namespace,
-        "recreate x3 by operator on statefulsets.apps prometheus",
-    )
-    .await;
+    let finding = only_finding(&namespace, "recreate x3 by operator on statefulsets.apps prometheus").await;
     assert_eq!(finding.rest["severity"], "high");
 }
 
 #[tokio::test]
 async fn a_service_that_gets_a_new_address_and_node_port() {
     let (namespace, operator) = enforced("kinds-service").await;
-    let service = with(
-        &objects::service("web"),
-        json!({"spec": {"type": "NodePort"}}),
-    );
+    let service = with(&objects::service("web"), json!({"spec": {"type": "NodePort"}}));
     loop_is_stopped(&operator, &service, async |created| {
         assert!(created["spec"]["ports"][0]["nodePort"].is_u64());
         let endpoints = named("v1", "Endpoints", "web");
-        eventually("the Service's Endpoints", async || {
-            operator.find(&endpoints).await.unwrap()
-        })
-        .await;
+        eventually("the Service's Endpoints", async || operator.find(&endpoints).await.unwrap()).await;
     })
     .await;
     // The endpoints controller follows the Service faithfully, and is not to blame.
@@ -103,12 +72,7 @@ async fn a_service_that_gets_a_new_address_and_node_port() {
 #[tokio::test]
 async fn a_secret() {
     let (namespace, operator) = enforced("kinds-secret").await;
-    loop_is_stopped(
-        &operator,
-        &objects::secret("pull-secret", "unchanging"),
-        async |_| (),
-    )
-    .await;
+    loop_is_stopped(&operator, &objects::secret("pull-secret", "unchanging"), async |_| ()).await;
     only_finding(&namespace, "recreate x3 by operator on secrets pull-secret").await;
 }
 
@@ -117,20 +81,11 @@ async fn a_cluster_scoped_object() {
     let namespace = Namespace::shared("kinds-cluster-scoped", "").await;
     let operator = namespace.controller("enforced-by-rule").await;
     let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
-    let role = with(
-        &named("rbac.authorization.k8s.io/v1", "ClusterRole", "pod-reader"),
-        rules,
-    );
+    let role = with(&named("rbac.authorization.k8s.io/v1", "ClusterRole", "pod-reader"), rules);
     loop_is_stopped(&operator, &role, async |_| ()).await;
 
-    let findings = shared()
-        .await
-        .guard
-        .current_report()
-        .await
-        .of(&operator.name);
-    let expected =
-        "recreate x3 by enforced-by-rule on clusterroles.rbac.authorization.k8s.io pod-reader";
+    let findings = shared().await.guard.current_report().await.of(&operator.name);
+    let expected = "recreate x3 by enforced-by-rule on clusterroles.rbac.authorization.k8s.io pod-reader";
     assert_eq!(findings.iter().map(line).collect::<Vec<_>>(), [expected]);
 }
 
@@ -146,11 +101,7 @@ async fn an_object_to_which_another_webhook_adds_a_field() {
         assert_eq!(created["spec"]["mesh"], "on");
     })
     .await;
-    only_finding(
-        &namespace,
-        "recreate x3 by operator on widgets.example.test web",
-    )
-    .await;
+    only_finding(&namespace, "recreate x3 by operator on widgets.example.test web").await;
 }
 
 #[tokio::test]
@@ -159,10 +110,7 @@ async fn an_object_that_goes_only_when_its_finalizer_comes_off() {
     let janitor = namespace.controller("janitor").await;
     let widget = objects::widget("volume");
     let finalize = async |finalizers: Value| {
-        janitor
-            .patch(&widget, "", json!({"metadata": {"finalizers": finalizers}}))
-            .await
-            .unwrap();
+        janitor.patch(&widget, "", json!({"metadata": {"finalizers": finalizers}})).await.unwrap();
     };
     operator.create(&widget).await.unwrap();
     for _ in 0..3 {
@@ -178,22 +126,14 @@ async fn an_object_that_goes_only_when_its_finalizer_comes_off() {
     rejected(operator.delete(&widget).await);
     assert!(operator.get(&widget).await.unwrap()["metadata"]["deletionTimestamp"].is_null());
     assert_eq!(metrics().await.verdicts(&operator.name, "recreate"), 3 + 1);
-    only_finding(
-        &namespace,
-        "recreate x3 by operator on widgets.example.test volume",
-    )
-    .await;
+    only_finding(&namespace, "recreate x3 by operator on widgets.example.test volume").await;
 }
 
 #[tokio::test]
 async fn objects_deleted_as_a_collection() {
     let (namespace, operator) = enforced("kinds-collection").await;
-    let rules = ["a", "b", "c"].map(|name| {
-        with(
-            &config_map(name, "rule"),
-            json!({"metadata": {"labels": {"set": "rules"}}}),
-        )
-    });
+    let rules = ["a", "b", "c"]
+        .map(|name| with(&config_map(name, "rule"), json!({"metadata": {"labels": {"set": "rules"}}})));
     for _ in 0..=3 {
         operator.delete_all(&rules[0], "set").await.unwrap();
         for rule in &rules {
@@ -213,9 +153,7 @@ async fn objects_deleted_as_a_collection() {
 async fn a_job_with_no_labels_is_counted_and_never_rejected() {
     let (namespace, operator) = enforced("kinds-job").await;
     for _ in 0..=8 {
-        faults::recreate(&operator, &objects::job("migrate"))
-            .await
-            .unwrap();
+        faults::recreate(&operator, &objects::job("migrate")).await.unwrap();
     }
     assert_eq!(metrics().await.verdicts(&operator.name, "recreate"), 8);
     only_finding(&namespace, "recreate x8 by operator on jobs.batch migrate").await;
@@ -226,10 +164,8 @@ async fn a_finished_job_that_its_ttl_removes_and_gitops_puts_back() {
     let namespace = Namespace::shared("kinds-ttl", "enforce").await;
     let gitops = namespace.controller("gitops").await;
     // With nothing to complete, it finishes without a kubelet.
-    let job = with(
-        &objects::job("bootloader"),
-        json!({"spec": {"completions": 0, "ttlSecondsAfterFinished": 0}}),
-    );
+    let job =
+        with(&objects::job("bootloader"), json!({"spec": {"completions": 0, "ttlSecondsAfterFinished": 0}}));
     for _ in 0..=6 {
         gitops.apply(&job).await.unwrap();
         expect::gone(&gitops, &job).await;
@@ -237,9 +173,6 @@ async fn a_finished_job_that_its_ttl_removes_and_gitops_puts_back() {
 
     assert_eq!(metrics().await.verdicts(&gitops.name, "recreate"), 6);
     let finding = only_finding(&namespace, "recreate x6 by gitops on jobs.batch bootloader").await;
-    assert_eq!(
-        finding.opponent.unwrap(),
-        "system:serviceaccount:kube-system:ttl-after-finished-controller"
-    );
+    assert_eq!(finding.opponent.unwrap(), "system:serviceaccount:kube-system:ttl-after-finished-controller");
     expect::untouched(&namespace).await;
 }

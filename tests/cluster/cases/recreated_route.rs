@@ -20,8 +20,10 @@ fn start_router(router: &Actor) -> Running {
     Controller::new(router).watching(&ignition()).run(async |router, tick| {
         for route in router.list(&ignition()).await? {
             if route["status"].is_null() {
-                let admitted = json!({"type": "Admitted", "status": "True", "lastTransitionTime": faults::time(tick)});
-                let status = json!({"status": {"ingress": [{"routerName": "default", "conditions": [admitted]}]}});
+                let admitted =
+                    json!({"type": "Admitted", "status": "True", "lastTransitionTime": faults::time(tick)});
+                let status =
+                    json!({"status": {"ingress": [{"routerName": "default", "conditions": [admitted]}]}});
                 router.patch(&route, "status", status).await?;
             }
         }
@@ -43,22 +45,12 @@ async fn audit_counts_and_annotates_that_route_alone() {
     for _ in 0..=6 {
         let created = faults::recreate(&operator, &ignition()).await.unwrap();
         marks.push(recreated(&created).map(|count| count.parse::<u64>().unwrap()));
-        let admitted = async || {
-            operator
-                .get(&ignition())
-                .await
-                .unwrap()
-                .get("status")
-                .map(drop)
-        };
+        let admitted = async || operator.get(&ignition()).await.unwrap().get("status").map(drop);
         eventually("the router to admit the Route", admitted).await;
     }
 
     // The first is no recreation, and the fifth is left bare in case the mark itself feeds the loop.
-    assert_eq!(
-        marks,
-        [None, Some(1), Some(2), Some(3), Some(4), None, Some(6)]
-    );
+    assert_eq!(marks, [None, Some(1), Some(2), Some(3), Some(4), None, Some(6)]);
     for sibling in &siblings {
         let now = operator.get(sibling).await.unwrap();
         assert_eq!((uid(&now), recreated(&now)), (uid(sibling), None));
@@ -66,17 +58,8 @@ async fn audit_counts_and_annotates_that_route_alone() {
     let metrics = metrics().await;
     assert_eq!(metrics.verdicts(&operator.name, "recreate"), 6);
     assert_eq!(metrics.actions(&operator.name, "annotated"), 5);
-    assert!(
-        operator
-            .warnings()
-            .iter()
-            .any(|warning| warning.contains("churnguard"))
-    );
-    only_finding(
-        &namespace,
-        "recreate x6 by operator on routes.route.openshift.io ignition-server",
-    )
-    .await;
+    assert!(operator.warnings().iter().any(|warning| warning.contains("churnguard")));
+    only_finding(&namespace, "recreate x6 by operator on routes.route.openshift.io ignition-server").await;
     expect::untouched(&namespace).await;
 }
 
@@ -85,12 +68,9 @@ async fn enforce_keeps_the_route_while_the_breaker_is_open_and_then_lets_go() {
     let namespace = Namespace::shared("route-enforce", "enforce").await;
     let operator = namespace.controller("operator").await;
     let _router = start_router(&namespace.controller("router").await);
-    let controller = Controller::new(&operator)
-        .watching(&ignition())
-        .every_ms(200)
-        .times(5);
-    let controller = controller
-        .run(async |operator, _| faults::recreate(&operator, &ignition()).await.map(drop));
+    let controller = Controller::new(&operator).watching(&ignition()).every_ms(200).times(5);
+    let controller =
+        controller.run(async |operator, _| faults::recreate(&operator, &ignition()).await.map(drop));
 
     expect::rejections(&operator, 1).await;
     assert_eq!(operator.succeeded("DELETE"), 3);
@@ -98,19 +78,13 @@ async fn enforce_keeps_the_route_while_the_breaker_is_open_and_then_lets_go() {
     let kept = namespace.admin.get(&ignition()).await.unwrap();
     // Twelve doublings of the back-off take 10 s, well within the breaker's 30.
     eventually("twelve rejections", async || {
-        assert_eq!(
-            uid(&namespace.admin.get(&ignition()).await.unwrap()),
-            uid(&kept)
-        );
+        assert_eq!(uid(&namespace.admin.get(&ignition()).await.unwrap()), uid(&kept));
         (operator.rejections() >= 12).then_some(())
     })
     .await;
     let message = &operator.failures()[0].message;
     for part in ["ignition-server", "3 times", "churnguard.dev/mode"] {
-        assert!(
-            message.contains(part),
-            "the rejection should say {part:?}: {message}"
-        );
+        assert!(message.contains(part), "the rejection should say {part:?}: {message}");
     }
 
     controller.reach(5).await;
@@ -119,11 +93,7 @@ async fn enforce_keeps_the_route_while_the_breaker_is_open_and_then_lets_go() {
     let refused = metrics.actions(&operator.name, "rejected");
     assert!(refused >= operator.rejections());
     assert_eq!(metrics.verdicts(&operator.name, "recreate"), 4 + refused);
-    only_finding(
-        &namespace,
-        "recreate x4 by operator on routes.route.openshift.io ignition-server",
-    )
-    .await;
+    only_finding(&namespace, "recreate x4 by operator on routes.route.openshift.io ignition-server").await;
 }
 
 #[tokio::test]
@@ -142,11 +112,7 @@ async fn the_annotation_that_the_rejection_names_lifts_it_at_once() {
     rejected(operator.delete(&ignition()).await);
 
     let weaken = json!({"metadata": {"annotations": {"churnguard.dev/mode": "audit"}}});
-    namespace
-        .admin
-        .patch(&ignition(), "", weaken)
-        .await
-        .unwrap();
+    namespace.admin.patch(&ignition(), "", weaken).await.unwrap();
     operator.delete(&ignition()).await.unwrap();
 }
 
@@ -176,11 +142,7 @@ async fn deleting_two_and_then_creating_both_never_leaves_one_missing() {
             );
         }
     }
-    assert_eq!(
-        operator.rejections(),
-        7,
-        "the loop should stop once the first object's breaker opens too"
-    );
+    assert_eq!(operator.rejections(), 7, "the loop should stop once the first object's breaker opens too");
 }
 
 #[tokio::test]
@@ -190,10 +152,8 @@ async fn a_controller_that_recreates_on_any_foreign_annotation_settles_within_fi
     operator.create(&ignition()).await.unwrap();
     namespace.admin.delete(&ignition()).await.unwrap();
 
-    let controller = Controller::new(&operator)
-        .watching(&ignition())
-        .every_ms(100)
-        .run(async |operator, _| {
+    let controller =
+        Controller::new(&operator).watching(&ignition()).every_ms(100).run(async |operator, _| {
             let stored = operator.find(&ignition()).await?;
             if stored.is_none_or(|stored| stored["metadata"]["annotations"].is_object()) {
                 faults::recreate(&operator, &ignition()).await?;

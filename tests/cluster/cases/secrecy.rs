@@ -17,10 +17,10 @@ const BIRTHDAY: &str = "1987-06-05T04:03:02Z";
 fn planted(name: &str, variant: u64) -> Vec<Value> {
     let value = format!("{MARK}-{variant}");
     let applied = json!({"stringData": {"password": value}}).to_string();
-    let annotations =
-        json!({"token": value, "kubectl.kubernetes.io/last-applied-configuration": applied});
+    let annotations = json!({"token": value, "kubectl.kubernetes.io/last-applied-configuration": applied});
     let data = json!({"password": value, "pin": format!("{PIN}{variant}"), "born": BIRTHDAY.replace("02Z", &format!("0{}Z", variant % 10))});
-    let container = json!({"env": [{"name": "PASSWORD", "value": value}], "args": [format!("--token={value}")]});
+    let container =
+        json!({"env": [{"name": "PASSWORD", "value": value}], "args": [format!("--token={value}")]});
     let spec = json!({"password": value, "tokens": [value], "users": [{"name": "root", "password": value}], "nested": data});
     [
         with(&named("v1", "Secret", name), json!({"stringData": data})),
@@ -42,20 +42,15 @@ async fn churn(operator: &Actor, rival: &Actor) {
             // Rejections are output too, and the actor records them.
             let _ = faults::recreate(operator, &object("recreated", 0)).await;
             let _ = faults::overwrite(operator, &object("same", 0)).await;
-            faults::overwrite(
-                [operator, rival][usize::from(turn % 2 == 1)],
-                &object("fought", turn % 2),
-            )
-            .await
-            .unwrap();
-            faults::overwrite(operator, &object("flipped", turn % 2))
+            faults::overwrite([operator, rival][usize::from(turn % 2 == 1)], &object("fought", turn % 2))
                 .await
                 .unwrap();
+            faults::overwrite(operator, &object("flipped", turn % 2)).await.unwrap();
         }
     }
     let shuffled = |tick| {
-        let env = faults::shuffled(["A", "B", "C", "D"], tick)
-            .map(|name| json!({"name": name, "value": MARK}));
+        let env =
+            faults::shuffled(["A", "B", "C", "D"], tick).map(|name| json!({"name": name, "value": MARK}));
         with_container(&objects::deployment("shuffled"), json!({"env": env}))
     };
     operator.create(&shuffled(0)).await.unwrap();
@@ -73,10 +68,7 @@ async fn planted_values_appear_in_no_output() {
     guard.extend_timeouts().await;
     let namespace = plane.namespace("planted", "strict").await;
     namespace.wait_for_guard().await;
-    let (operator, rival) = (
-        namespace.controller("operator").await,
-        namespace.controller("rival").await,
-    );
+    let (operator, rival) = (namespace.controller("operator").await, namespace.controller("rival").await);
     churn(&operator, &rival).await;
 
     let report = guard.current_report().await;
@@ -92,36 +84,18 @@ async fn planted_values_appear_in_no_output() {
     });
     let mut outputs = vec![
         ("Events", events.await),
-        (
-            "ChurnReports",
-            plane
-                .kubectl(&["get", "churnreports", "-o", "json"])
-                .await
-                .ok(),
-        ),
+        ("ChurnReports", plane.kubectl(&["get", "churnreports", "-o", "json"]).await.ok()),
         ("top", plane.churnguard(&["top"]).await.ok()),
         ("metrics", guard.metrics().await.0),
-        (
-            "warnings and rejections",
-            format!("{:?}{:?}", operator.sent(), rival.sent()),
-        ),
+        ("warnings and rejections", format!("{:?}{:?}", operator.sent(), rival.sent())),
     ];
     for format in ["text", "json", "markdown", "html", "junit"] {
-        outputs.push((
-            format,
-            plane.churnguard(&["report", "-o", format]).await.ok(),
-        ));
+        outputs.push((format, plane.churnguard(&["report", "-o", format]).await.ok()));
     }
     guard.stop().await;
     outputs.push(("the log", guard.log()));
-    outputs.push((
-        "--report",
-        std::fs::read_to_string(guard.dir.join("report.json")).unwrap(),
-    ));
-    outputs.push((
-        "the audit log",
-        std::fs::read_to_string(plane.audit_log()).unwrap(),
-    ));
+    outputs.push(("--report", std::fs::read_to_string(guard.dir.join("report.json")).unwrap()));
+    outputs.push(("the audit log", std::fs::read_to_string(plane.audit_log()).unwrap()));
 
     // Whole groups of three bytes encode the same whatever follows them.
     let encoded = [&MARK[..12], &PIN[..9]].map(|value| BASE64_STANDARD.encode(value));

@@ -19,23 +19,12 @@ async fn a_no_op_is_dropped_but_a_moved_timestamp_is_stored_and_feeds_its_own_lo
     let created = operator.create(&widget).await.unwrap();
     assert_eq!(created["spec"]["added"], true);
     plane.restart_api_server().await;
-    assert_eq!(
-        faults::overwrite(&operator, &widget).await.unwrap(),
-        created
-    );
+    assert_eq!(faults::overwrite(&operator, &widget).await.unwrap(), created);
 
-    let controller = Controller::new(&operator)
-        .watching(&widget)
-        .run(async |operator, tick| {
-            let status = faults::ready_at(&objects::widget("kafka"), tick);
-            faults::write(&operator, Style::Put, "status", &status)
-                .await
-                .map(drop)
-        });
+    let controller = Controller::new(&operator).watching(&widget).run(async |operator, tick| {
+        let status = faults::ready_at(&objects::widget("kafka"), tick);
+        faults::write(&operator, Style::Put, "status", &status).await.map(drop)
+    });
     controller.reach(20).await;
-    assert!(
-        std::fs::read_to_string(plane.audit_log())
-            .unwrap()
-            .contains(&operator.name)
-    );
+    assert!(std::fs::read_to_string(plane.audit_log()).unwrap().contains(&operator.name));
 }

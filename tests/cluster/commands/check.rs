@@ -53,37 +53,21 @@ async fn case_a_fails_with_the_count_of_the_window_alone() {
 
     assert_says(&ran, 1, &["watching while sh runs", "working"]);
     let found = Report::parse(&ran.stdout).findings;
-    let found: Vec<_> = found
-        .iter()
-        .map(|f| (&*f.kind, &f.controller, f.count))
-        .collect();
+    let found: Vec<_> = found.iter().map(|f| (&*f.kind, &f.controller, f.count)).collect();
     assert_eq!(found, [("recreate", &operator.name, 3)]);
-    assert!(
-        junit.contains(r#"failures="1""#) && junit.contains("ignition-server"),
-        "{junit}"
-    );
+    assert!(junit.contains(r#"failures="1""#) && junit.contains("ignition-server"), "{junit}");
 }
 
 #[tokio::test]
 async fn case_b_fails_unless_a_filter_leaves_it_out() {
     let ns = Namespace::shared("check-b", "").await;
     let operator = ns.controller("operator").await;
-    let (own, severe) = (
-        ["--controller=check-b/operator"],
-        ["--namespace=check-b", "--severity=high"],
-    );
-    let (own, severe) = tokio::join!(
-        Check::start(ns.plane, &own),
-        Check::start(ns.plane, &severe)
-    );
+    let (own, severe) = (["--controller=check-b/operator"], ["--namespace=check-b", "--severity=high"]);
+    let (own, severe) = tokio::join!(Check::start(ns.plane, &own), Check::start(ns.plane, &severe));
     faults::update_deployment(&operator, 6).await;
     let (own, severe) = tokio::join!(own.finish(), severe.finish());
 
-    assert_says(
-        &own.0,
-        1,
-        &["no_op: deployments.apps", &operator.name, "defaulting"],
-    );
+    assert_says(&own.0, 1, &["no_op: deployments.apps", &operator.name, "defaulting"]);
     assert_says(&severe.0, 0, &["No churn found", "The filters left out"]);
 }
 
@@ -102,30 +86,17 @@ async fn cases_a_and_b_pass_once_fixed_though_their_findings_remain() {
         }
         let stored = operator.get(&objects::deployment("console")).await.unwrap();
         if stored["spec"]["replicas"] != replicas {
-            operator
-                .patch(&stored, "", json!({"spec": {"replicas": replicas}}))
-                .await
-                .unwrap();
+            operator.patch(&stored, "", json!({"spec": {"replicas": replicas}})).await.unwrap();
         }
     }
     let (ran, junit) = check.finish().await;
 
-    assert_says(
-        &ran,
-        0,
-        &[
-            "No churn found",
-            "reads (get, list and watch) are not watched",
-        ],
-    );
+    assert_says(&ran, 0, &["No churn found", "reads (get, list and watch) are not watched"]);
     assert!(
         junit.contains(r#"tests="1""#) && !junit.contains("<failure") && !junit.contains("<error"),
         "{junit}"
     );
-    assert_eq!(
-        shared().await.guard.report().await.of(&operator.name).len(),
-        2
-    );
+    assert_eq!(shared().await.guard.report().await.of(&operator.name).len(), 2);
 }
 
 #[tokio::test]
@@ -133,27 +104,14 @@ async fn a_timed_check_fails_while_a_loop_runs_and_passes_after_it() {
     let ns = Namespace::shared("check-timed", "").await;
     let operator = ns.controller("operator").await;
     let looping = Controller::new(&operator).every_ms(400);
-    let looping = looping.run(async |actor, _| {
-        faults::recreate(&actor, &objects::route("loop"))
-            .await
-            .map(drop)
-    });
+    let looping =
+        looping.run(async |actor, _| faults::recreate(&actor, &objects::route("loop")).await.map(drop));
     looping.reach(3).await;
     let timed = ["check", "--for=6s", "-n", &ns.name];
-    assert_says(
-        &ns.plane.churnguard(&timed).await,
-        1,
-        &["watching for 6 s", "so far", "HIGH recreate"],
-    );
+    assert_says(&ns.plane.churnguard(&timed).await, 1, &["watching for 6 s", "so far", "HIGH recreate"]);
 
     looping.stop().await;
-    assert_says(
-        &ns.plane
-            .churnguard(&["check", "--for=1s", "-n", &ns.name])
-            .await,
-        0,
-        &["No churn found"],
-    );
+    assert_says(&ns.plane.churnguard(&["check", "--for=1s", "-n", &ns.name]).await, 0, &["No churn found"]);
 }
 
 #[tokio::test]
@@ -172,20 +130,10 @@ async fn the_commands_own_failure_is_passed_on() {
 #[tokio::test]
 async fn a_namespace_that_is_not_watched_never_passes() {
     let ns = Namespace::shared("check-off", "off").await;
-    let check = async |name| {
-        ns.plane
-            .churnguard(&["check", "--for=1s", "-n", name])
-            .await
-    };
-    assert_one_sentence(
-        &check("kube-system").await,
-        "not called for the namespace kube-system",
-    );
+    let check = async |name| ns.plane.churnguard(&["check", "--for=1s", "-n", name]).await;
+    assert_one_sentence(&check("kube-system").await, "not called for the namespace kube-system");
     assert_one_sentence(&check("check-off").await, "off in the namespace check-off");
-    assert_one_sentence(
-        &check("kube-sys*").await,
-        "not called for the namespace kube-system",
-    );
+    assert_one_sentence(&check("kube-sys*").await, "not called for the namespace kube-system");
 }
 
 #[tokio::test]
@@ -195,25 +143,13 @@ async fn a_filter_that_cannot_match_never_passes() {
         ("--resource=configmap", "write it as configmaps"),
         ("--resource=cm", "write it as configmaps"),
         ("--resource=Deployment", "write it as deployments.apps"),
-        (
-            "--resource=leases",
-            "does not watch leases.coordination.k8s.io",
-        ),
+        ("--resource=leases", "does not watch leases.coordination.k8s.io"),
         ("--resource=gadgets", "no such resource"),
         ("--kind=failing", "only `churnguard scan`"),
     ] {
-        assert_one_sentence(
-            &plane.churnguard(&["check", flag, "--", "true"]).await,
-            cause,
-        );
+        assert_one_sentence(&plane.churnguard(&["check", flag, "--", "true"]).await, cause);
     }
-    let absent = [
-        "check",
-        "-n=check-absent",
-        "--resource=secrets,gadgets.later.test",
-        "--",
-        "true",
-    ];
+    let absent = ["check", "-n=check-absent", "--resource=secrets,gadgets.later.test", "--", "true"];
     let notes = [
         "No existing namespace matches -n check-absent",
         "no resource that matches --resource gadgets.later.test",
@@ -225,16 +161,7 @@ async fn a_filter_that_cannot_match_never_passes() {
 async fn a_namespace_that_is_turned_off_half_way_never_passes() {
     let ns = Namespace::shared("check-turned-off", "").await;
     let check = Check::start(ns.plane, &["-n", &ns.name]).await;
-    ns.plane
-        .kubectl(&[
-            "label",
-            "--overwrite",
-            "namespace",
-            &ns.name,
-            "churnguard.dev/mode=off",
-        ])
-        .await
-        .ok();
+    ns.plane.kubectl(&["label", "--overwrite", "namespace", &ns.name, "churnguard.dev/mode=off"]).await.ok();
     assert_says(&check.finish().await.0, 2, &["off in the namespace"]);
 }
 
@@ -243,14 +170,9 @@ async fn sigterm_reaches_the_command_and_is_reported() {
     let dir = scratch("check");
     let script = "trap 'touch stopped; exit 0' TERM; touch started; while [ -e started ]; do sleep 0.2; done";
     let mut command = shared().await.plane.command(tools::CHURNGUARD);
-    command
-        .current_dir(&dir)
-        .args(["check", "--junit=junit.xml", "--", "sh", "-c", script]);
+    command.current_dir(&dir).args(["check", "--junit=junit.xml", "--", "sh", "-c", script]);
     let check = Process::spawn(&mut command, &dir.join("log"));
-    eventually_eq("the command to start", true, async || {
-        dir.join("started").exists()
-    })
-    .await;
+    eventually_eq("the command to start", true, async || dir.join("started").exists()).await;
     assert_eq!(check.stop().await.code(), Some(2), "{}", check.log());
     assert!(dir.join("stopped").exists());
     let junit = fs::read_to_string(dir.join("junit.xml")).unwrap();
@@ -265,23 +187,14 @@ async fn a_guard_that_is_absent_dies_or_restarts_half_way_never_passes() {
 
     let guard = plane.guard().start().await;
     let log = scratch("check").join("log");
-    let timed = Process::spawn(
-        plane.command(tools::CHURNGUARD).args(["check", "--for=1h"]),
-        &log,
-    );
+    let timed = Process::spawn(plane.command(tools::CHURNGUARD).args(["check", "--for=1h"]), &log);
     let (dies, restarts) = tokio::join!(Check::start(&plane, &[]), Check::start(&plane, &[]));
-    eventually("the timed check to start", async || {
-        timed.log().contains("watching").then_some(())
-    })
-    .await;
+    eventually("the timed check to start", async || timed.log().contains("watching").then_some(())).await;
     guard.kill();
 
     let (ran, junit) = dies.finish().await;
     assert_says(&ran, 2, &["error: "]);
-    assert!(
-        !ran.stdout.contains("No churn") && junit.contains(r#"errors="1""#),
-        "{ran:?}{junit}"
-    );
+    assert!(!ran.stdout.contains("No churn") && junit.contains(r#"errors="1""#), "{ran:?}{junit}");
     let status = eventually("the timed check to give up early", async || timed.exited()).await;
     assert_eq!(status.code(), Some(2), "{}", timed.log());
 
@@ -295,11 +208,7 @@ async fn serve_gates_a_suite_by_itself() {
     let ns = plane.namespace("suite", "").await;
     let operator = ns.user("my-operator").await;
     let suite = async |work: Option<(&str, u64)>| {
-        let guard = plane
-            .guard()
-            .args(&["--check", "--controller=my-operator"])
-            .start()
-            .await;
+        let guard = plane.guard().args(&["--check", "--controller=my-operator"]).start().await;
         if let Some((name, updates)) = work {
             let settings = objects::config_map(name, "same");
             operator.create(&settings).await.unwrap();
@@ -314,32 +223,15 @@ async fn serve_gates_a_suite_by_itself() {
     assert_eq!(suite(None).await, (Some(2), 0), "a suite that sent nothing");
     assert_eq!(suite(Some(("fixed", 0))).await, (Some(0), 0));
     assert_eq!(suite(Some(("faulty", 5))).await, (Some(1), 5));
-    assert_eq!(
-        suite(Some(("faulty-again", 6))).await,
-        (Some(1), 6),
-        "an earlier run's counts"
-    );
-    assert_eq!(
-        suite(Some(("fixed-again", 0))).await,
-        (Some(0), 0),
-        "an earlier run's findings"
-    );
+    assert_eq!(suite(Some(("faulty-again", 6))).await, (Some(1), 6), "an earlier run's counts");
+    assert_eq!(suite(Some(("fixed-again", 0))).await, (Some(0), 0), "an earlier run's findings");
 
     let guard = plane.guard().args(&["--check"]).start().await;
-    operator
-        .create(&objects::config_map("seen", ""))
-        .await
-        .unwrap();
-    let off = [
-        "annotate",
-        "validatingwebhookconfiguration/churnguard",
-        "churnguard.dev/off=true",
-    ];
+    operator.create(&objects::config_map("seen", "")).await.unwrap();
+    let off = ["annotate", "validatingwebhookconfiguration/churnguard", "churnguard.dev/off=true"];
     plane.kubectl(&off).await.ok();
     eventually_eq("the guard's readiness", Some(503), async || {
-        http_get(guard.metrics_addr(), "/readyz")
-            .await
-            .map(|(status, _)| status)
+        http_get(guard.metrics_addr(), "/readyz").await.map(|(status, _)| status)
     })
     .await;
     assert_eq!(guard.process.stop().await.code(), Some(2));

@@ -21,9 +21,5 @@ fn assert_says(ran: &Ran, code: i32, phrases: &[&str]) {
 #[track_caller]
 fn assert_one_sentence(ran: &Ran, phrase: &str) {
     assert_says(ran, 2, &["error: ", phrase]);
-    assert_eq!(
-        (ran.stdout.as_str(), ran.stderr.lines().count()),
-        ("", 1),
-        "{ran:?}"
-    );
+    assert_eq!((ran.stdout.as_str(), ran.stderr.lines().count()), ("", 1), "{ran:?}");
 }

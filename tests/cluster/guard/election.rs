@@ -23,19 +23,13 @@ struct Replica {
 
 impl Replica {
     fn start(admin: &Actor, name: String, port: &Port) -> Self {
-        let endpoint = Endpoint {
-            address: Address::Url(port.addr()),
-            token: "abc".into(),
-            ca_bundle: Vec::new(),
-        };
+        let endpoint =
+            Endpoint { address: Address::Url(port.addr()), token: "abc".into(), ca_bundle: Vec::new() };
         let member = Member::new(Settings {
             client: admin.client(),
             engine: Arc::new(Engine::new(Config::default(), [0; 16])),
             identity: name.clone(),
-            placement: Placement::Pod {
-                namespace: "default".into(),
-                cluster_role: "cluster-admin".into(),
-            },
+            placement: Placement::Pod { namespace: "default".into(), cluster_role: "cluster-admin".into() },
             endpoint: watch::channel(endpoint).1,
             hooks: Hooks {
                 probes: watch::channel(0).1,
@@ -46,12 +40,7 @@ impl Replica {
         let (state, shutdown) = (member.state(), CancellationToken::new());
         let run = Box::pin(member.run(mpsc::channel(1).1, shutdown.clone()));
         let task = AbortOnDropHandle::new(tokio::spawn(async { run.await.unwrap() }));
-        Self {
-            name,
-            state,
-            shutdown,
-            task,
-        }
+        Self { name, state, shutdown, task }
     }
 }
 
@@ -88,17 +77,11 @@ async fn one_replica_leads_through_a_race_a_deleted_lease_a_handover_and_a_crash
     let first = sole_leader(&admin, &mut replicas).await;
     assert_eq!(first.name, name);
 
-    let crd = objects::named(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        churnguard::cluster::CRD_NAME,
-    );
+    let crd =
+        objects::named("apiextensions.k8s.io/v1", "CustomResourceDefinition", churnguard::cluster::CRD_NAME);
     for ours in [validating(), mutating(), crd, lease] {
         let stored = eventually("our object", async || admin.find(&ours).await.unwrap()).await;
-        assert_eq!(
-            stored["metadata"]["ownerReferences"][0]["name"],
-            "cluster-admin"
-        );
+        assert_eq!(stored["metadata"]["ownerReferences"][0]["name"], "cluster-admin");
     }
 
     let registration = admin.get(&validating()).await.unwrap();

@@ -17,10 +17,7 @@ async fn an_updated_object_has_an_event() {
     let namespace = Namespace::shared("event-no-op", "").await;
     super::no_ops(&namespace.controller("operator").await, "settings", 8).await;
     let line = description(&namespace, "configmap/settings", "NoOpUpdates").await;
-    assert!(
-        line.contains("Warning") && line.contains("event-no-op:operator"),
-        "{line}"
-    );
+    assert!(line.contains("Warning") && line.contains("event-no-op:operator"), "{line}");
 }
 
 #[tokio::test]

@@ -32,11 +32,7 @@ fn mutating() -> Value {
 async fn webhook(admin: &Actor, name: &str) -> Value {
     let name = format!("{name}.churnguard.dev");
     for configuration in [validating(), mutating()] {
-        let stored = admin
-            .find(&configuration)
-            .await
-            .unwrap()
-            .unwrap_or_default();
+        let stored = admin.find(&configuration).await.unwrap().unwrap_or_default();
         let mut webhooks = stored["webhooks"].as_array().into_iter().flatten();
         if let Some(found) = webhooks.find(|webhook| webhook["name"] == name) {
             return found.clone();

@@ -8,9 +8,7 @@ use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::{
-    edit_validating, lists, no_ops, observe, rules, wait_for_count, wait_until_called, webhook,
-};
+use super::{edit_validating, lists, no_ops, observe, rules, wait_for_count, wait_until_called, webhook};
 use crate::harness::*;
 
 #[tokio::test]
@@ -20,11 +18,7 @@ async fn the_guard_lives_through_outages() {
     let account = plane.powerless("default", "guard").await;
     let refused = GuardBuilder::new(&account.kubeconfig).spawn();
     let status = eventually("the refusal", async || refused.process.exited()).await;
-    assert!(
-        !status.success() && refused.log().contains("no permission to"),
-        "{}",
-        refused.log()
-    );
+    assert!(!status.success() && refused.log().contains("no permission to"), "{}", refused.log());
 
     grant(&plane, &account, true).await;
     let guard = GuardBuilder::new(&account.kubeconfig).start().await;
@@ -38,20 +32,11 @@ async fn the_guard_lives_through_outages() {
     let churned = Timestamp::now();
     let heartbeat = eventually("the refusal to be told", async || {
         let heartbeat = Heartbeat::fetch(&admin.client(), "default").await.unwrap();
-        let told = heartbeat
-            .problem
-            .as_ref()?
-            .contains("no permission to write a ChurnReport");
+        let told = heartbeat.problem.as_ref()?.contains("no permission to write a ChurnReport");
         told.then_some(heartbeat)
     });
     assert!(heartbeat.await.reported_until < Some(churned));
-    assert!(
-        guard
-            .metrics()
-            .await
-            .sum("churnguard_cluster_write_errors_total", &[])
-            > 0.0
-    );
+    assert!(guard.metrics().await.sum("churnguard_cluster_write_errors_total", &[]) > 0.0);
     no_ops(&operator, "settings", 2).await;
     assert_eq!(guard.metrics().await.verdicts("operator", "no_op"), 8);
 
@@ -92,7 +77,8 @@ async fn answers_a_review(webhook: &Value) {
 /// Lets the guard's account do anything, or anything but store reports.
 async fn grant(plane: &Plane, account: &Actor, reports: bool) {
     let admin = plane.admin().await;
-    let allow = |groups: &[&str], verbs: &[&str]| json!({"apiGroups": groups, "resources": ["*"], "verbs": verbs});
+    let allow =
+        |groups: &[&str], verbs: &[&str]| json!({"apiGroups": groups, "resources": ["*"], "verbs": verbs});
     let mut patched = vec!["", "admissionregistration.k8s.io", "apiextensions.k8s.io"];
     patched.extend(reports.then_some("churnguard.dev"));
     let others = ["get", "list", "watch", "create", "update", "delete"];
@@ -103,29 +89,19 @@ async fn grant(plane: &Plane, account: &Actor, reports: bool) {
         "subjects": [{"kind": "User", "name": account.name}],
     });
     for (kind, content) in [("ClusterRole", role), ("ClusterRoleBinding", binding)] {
-        admin
-            .apply(&objects::with(&rbac(kind), content))
-            .await
-            .unwrap();
+        admin.apply(&objects::with(&rbac(kind), content)).await.unwrap();
     }
     let may = async |verb, resource| {
         let args = ["auth", "can-i", verb, resource, "--as", &account.name];
         plane.kubectl(&args).await.code == Some(0)
     };
     eventually_eq("the new rights", (true, reports), async || {
-        (
-            may("list", "namespaces").await,
-            may("patch", "churnreports.churnguard.dev").await,
-        )
+        (may("list", "namespaces").await, may("patch", "churnreports.churnguard.dev").await)
     })
     .await;
 }
 
-async fn behind_a_firewall_only_the_probe_is_registered(
-    plane: &Plane,
-    admin: &Actor,
-    guard: &Guard,
-) {
+async fn behind_a_firewall_only_the_probe_is_registered(plane: &Plane, admin: &Actor, guard: &Guard) {
     let point_at = async |url: &Value| {
         let edit = |index| json!({"op": "replace", "path": format!("/webhooks/{index}/clientConfig/url"), "value": url});
         edit_validating(plane, &json!([edit(0), edit(1)])).await;
@@ -134,30 +110,16 @@ async fn behind_a_firewall_only_the_probe_is_registered(
     let url = webhook(admin, "validate").await["clientConfig"]["url"].take();
     // It takes connections and never answers, so each call waits for the timeout.
     let firewall = TcpListener::bind("127.0.0.1:0").unwrap();
-    point_at(&json!(format!(
-        "https://{}/",
-        firewall.local_addr().unwrap()
-    )))
-    .await;
+    point_at(&json!(format!("https://{}/", firewall.local_addr().unwrap()))).await;
 
     for name in ["validate", "annotate", "absorb-labelled"] {
         eventually_eq(name, [""; 0], async || rules(admin, name).await).await;
     }
-    assert_eq!(
-        rules(admin, "probe-validate").await,
-        ["churnguard.dev/churnreports"]
-    );
+    assert_eq!(rules(admin, "probe-validate").await, ["churnguard.dev/churnreports"]);
     wait_until_called(guard, false).await;
     let found = cluster::Guard::find(&admin.client()).await.unwrap();
     assert_eq!(found.probe().await.unwrap(), None);
-    assert!(
-        found
-            .coverage
-            .problem
-            .as_ref()
-            .unwrap()
-            .contains("only the probe's rule")
-    );
+    assert!(found.coverage.problem.as_ref().unwrap().contains("only the probe's rule"));
 
     point_at(&url).await;
     wait_until_called(guard, true).await;

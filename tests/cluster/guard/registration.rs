@@ -9,13 +9,7 @@ use crate::harness::*;
 async fn the_rules_leave_out_what_is_noisy_by_design() {
     let admin = shared().await.plane.admin().await;
     let validate = rules(&admin, "validate").await;
-    for wanted in [
-        "apps/*",
-        "apps/*/scale",
-        "/pods/status",
-        "/nodes",
-        "route.openshift.io/*",
-    ] {
+    for wanted in ["apps/*", "apps/*/scale", "/pods/status", "/nodes", "route.openshift.io/*"] {
         assert!(validate.iter().any(|rule| rule == wanted), "{wanted}");
     }
     let unwanted = [
@@ -32,19 +26,13 @@ async fn the_rules_leave_out_what_is_noisy_by_design() {
         "churnguard.dev/",
     ];
     for prefix in unwanted {
-        assert!(
-            !validate.iter().any(|rule| rule.starts_with(prefix)),
-            "{prefix}"
-        );
+        assert!(!validate.iter().any(|rule| rule.starts_with(prefix)), "{prefix}");
     }
     for name in ["validate", "annotate", "absorb", "absorb-labelled"] {
         let webhook = webhook(&admin, name).await;
         assert_eq!(webhook["failurePolicy"], "Ignore");
         assert!(terms(&webhook).contains(r#"["kube-node-lease","kube-system"]"#));
-        assert_eq!(
-            webhook["rules"].to_string().contains("/scale"),
-            name == "validate"
-        );
+        assert_eq!(webhook["rules"].to_string().contains("/scale"), name == "validate");
     }
 }
 
@@ -89,12 +77,7 @@ fn terms(webhook: &Value) -> String {
 async fn is_called_from_the_ready_line_on(admin: &Actor, guard: &Guard) {
     let name = format!("first-{}", guard.process.pid());
     admin.create(&objects::config_map(&name, "")).await.unwrap();
-    let seen = async || {
-        guard
-            .metrics()
-            .await
-            .requests("admin", &[("resource", "configmaps")])
-    };
+    let seen = async || guard.metrics().await.requests("admin", &[("resource", "configmaps")]);
     eventually_eq("the first write to be counted", 1, seen).await;
 }
 
@@ -104,17 +87,11 @@ async fn updates_are_mutated_only_where_the_guard_may_act(admin: &Actor, guard: 
 
     guard.reconfigure("rules: [{namespace: shop, resource: deployments, mode: enforce}]");
     let only = ["apps/deployments", "apps/deployments/status"];
-    eventually_eq("the rule's resource", only, async || {
-        rules(admin, "absorb").await
-    })
-    .await;
+    eventually_eq("the rule's resource", only, async || rules(admin, "absorb").await).await;
     assert!(terms(&webhook(admin, "absorb").await).contains(r#"["shop"]"#));
 
     guard.reconfigure("mode: enforce\nwatch: {excludeResources: [secrets]}");
-    eventually_eq("every group", true, async || {
-        lists(admin, "absorb", "apps/*").await
-    })
-    .await;
+    eventually_eq("every group", true, async || lists(admin, "absorb", "apps/*").await).await;
     assert!(!terms(&webhook(admin, "absorb").await).contains("shop"));
     for name in ["validate", "annotate", "absorb", "absorb-labelled"] {
         assert!(lists(admin, name, "/configmaps").await && !lists(admin, name, "/secrets").await);
@@ -138,13 +115,8 @@ async fn edits_by_others_outlast_new_rules(plane: &Plane, admin: &Actor, guard: 
         Some(terms(&webhook(admin, "validate").await)).filter(|terms| terms.contains("vault"))
     })
     .await;
-    assert!(
-        merged.contains("control-plane") && !merged.contains("kube-system"),
-        "{merged}"
-    );
-    let found = churnguard::cluster::Guard::find(&admin.client())
-        .await
-        .unwrap();
+    assert!(merged.contains("control-plane") && !merged.contains("kube-system"), "{merged}");
+    let found = churnguard::cluster::Guard::find(&admin.client()).await.unwrap();
     assert_eq!(found.coverage.foreign_selectors, ["!control-plane"]);
     assert!(found.coverage.covers_namespace("shop") && !found.coverage.covers_namespace("vault"));
 }
@@ -152,10 +124,7 @@ async fn edits_by_others_outlast_new_rules(plane: &Plane, admin: &Actor, guard: 
 async fn a_deleted_configuration_comes_back(admin: &Actor, guard: &Guard) {
     for (configuration, name) in [(validating(), "validate"), (mutating(), "annotate")] {
         admin.delete(&configuration).await.unwrap();
-        eventually_eq("its return", true, async || {
-            lists(admin, name, "apps/*").await
-        })
-        .await;
+        eventually_eq("its return", true, async || lists(admin, name, "apps/*").await).await;
     }
     super::wait_until_called(guard, true).await;
 }

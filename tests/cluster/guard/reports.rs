@@ -16,10 +16,7 @@ async fn reports_are_kept_with_few_writes() {
     let account = plane.service_account("default", "guard").await;
     let operator = plane.service_account("default", "operator").await;
     let start = async || {
-        let guard = GuardBuilder::new(&account.kubeconfig)
-            .config("")
-            .start()
-            .await;
+        let guard = GuardBuilder::new(&account.kubeconfig).config("").start().await;
         guard.extend_timeouts().await;
         guard
     };
@@ -39,10 +36,7 @@ async fn reports_are_kept_with_few_writes() {
     wait_for_count(&admin, &operator, 15).await;
 
     let mut observation = observe(&admin).await;
-    plane
-        .kubectl(&["delete", "churnreports", "--all", "--wait=false"])
-        .await
-        .ok();
+    plane.kubectl(&["delete", "churnreports", "--all", "--wait=false"]).await.ok();
     observation.catch_up().await.unwrap();
     assert_eq!(stored_findings(&admin).await[0].count, 15);
 
@@ -53,12 +47,7 @@ async fn reports_are_kept_with_few_writes() {
     let ended = async || stored_findings(&admin).await[0].ended;
     eventually_eq("the finding to end", true, ended).await;
     guard.reconfigure("thresholds: {findings: {endAfter: 1s, expireAfter: 2s}}");
-    let reports = async || {
-        plane
-            .kubectl(&["get", "churnreports", "-o=name"])
-            .await
-            .ok()
-    };
+    let reports = async || plane.kubectl(&["get", "churnreports", "-o=name"]).await.ok();
     eventually_eq("the report to expire", "", reports).await;
 }
 
@@ -66,14 +55,9 @@ async fn kubectl_shows_a_table_and_descriptions(plane: &Plane, operator: &Actor)
     let table = plane.kubectl(&["get", "churnreports"]).await.ok();
     let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
     let name = ChurnReport::name_for(&operator.name);
-    assert_eq!(
-        row[..7],
-        [&name, "ongoing", "low", "no_op", "configmaps", "1", "6"]
-    );
+    assert_eq!(row[..7], [&name, "ongoing", "low", "no_op", "configmaps", "1", "6"]);
     let explained = eventually("the published schema", async || {
-        let ran = plane
-            .kubectl(&["explain", "churnreports.findings.advice"])
-            .await;
+        let ran = plane.kubectl(&["explain", "churnreports.findings.advice"]).await;
         (ran.code == Some(0)).then_some(ran.stdout)
     });
     assert!(explained.await.contains("What to do about it"));
@@ -81,20 +65,14 @@ async fn kubectl_shows_a_table_and_descriptions(plane: &Plane, operator: &Actor)
 
 async fn a_quiet_cluster_sees_only_the_lease(plane: &Plane, admin: &Actor, account: &Actor) {
     let since = Timestamp::now();
-    admin
-        .create(&objects::config_map("healthy", ""))
-        .await
-        .unwrap();
+    admin.create(&objects::config_map("healthy", "")).await.unwrap();
     let writes = eventually("four renewals", async || {
         let writes = writes_by(plane, account, since);
         let renewals = writes.iter().filter(|(_, uri)| uri.contains("/leases/"));
         (renewals.count() >= 4).then_some(writes)
     });
     for (_, uri) in writes.await {
-        assert!(
-            uri.contains("/leases/") || uri.contains("dryRun=All"),
-            "{uri}"
-        );
+        assert!(uri.contains("/leases/") || uri.contains("dryRun=All"), "{uri}");
     }
 }
 
@@ -110,31 +88,23 @@ async fn reports_catch_up_under_heavy_churn_within_the_limit_on_writes() {
     for number in 0..40 {
         let actor = plane.user(&format!("loop-{number}")).await;
         no_ops(&actor, &actor.name, 5).await;
-        let running = Controller::new(&actor)
-            .every_ms(2_000)
-            .run(async |actor, _| {
-                no_ops(&actor, &actor.name, 1).await;
-                Ok(())
-            });
+        let running = Controller::new(&actor).every_ms(2_000).run(async |actor, _| {
+            no_ops(&actor, &actor.name, 1).await;
+            Ok(())
+        });
         loops.push((actor, running));
     }
 
     let sent = eventually("the reports to catch up", async || {
         let mut observation = observe(&admin).await;
-        let sent: Vec<_> = loops
-            .iter()
-            .map(|(actor, _)| actor.succeeded("PUT"))
-            .collect();
+        let sent: Vec<_> = loops.iter().map(|(actor, _)| actor.succeeded("PUT")).collect();
         observation.catch_up().await.ok().map(|()| sent)
     })
     .await;
     let findings = stored_findings(&admin).await;
     for ((actor, _), sent) in loops.iter().zip(sent) {
         let found = findings.iter().find(|found| found.controller == actor.name);
-        assert!(
-            found.unwrap().count >= sent,
-            "{found:?} lacks some of {sent}"
-        );
+        assert!(found.unwrap().count >= sent, "{found:?} lacks some of {sent}");
     }
 
     let writes = writes_by(&plane, &account, since);
@@ -150,9 +120,7 @@ async fn reports_catch_up_under_heavy_churn_within_the_limit_on_writes() {
 /// The time and URI of each write in the API server's audit log, dry runs included.
 fn writes_by(plane: &Plane, actor: &Actor, since: Timestamp) -> Vec<(Timestamp, String)> {
     let log = std::fs::read_to_string(plane.audit_log()).unwrap();
-    let events = log
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let own = events.filter(|event| event["user"]["username"] == actor.name.as_str());
     let writes = own.map(|event| {
         let at = event["requestReceivedTimestamp"].as_str().unwrap();

@@ -43,11 +43,7 @@ async fn case_d_a_removed_add_on_leaves_references_to_its_service() {
     eventually("a warning on deleting the Service", async || {
         let uninstaller = plane.user("uninstaller").await.within("add-on");
         uninstaller.delete(&service).await.unwrap();
-        if uninstaller
-            .warnings()
-            .iter()
-            .any(|text| all.iter().any(|name| text.contains(name)))
-        {
+        if uninstaller.warnings().iter().any(|text| all.iter().any(|name| text.contains(name))) {
             return Some(());
         }
         // The watch had not brought the references yet.
@@ -58,19 +54,13 @@ async fn case_d_a_removed_add_on_leaves_references_to_its_service() {
 
     eventually_eq("dangling", all, async || dangling(&admin).await).await;
     let described = eventually("the Event", async || {
-        let text = plane
-            .kubectl(&["describe", "apiservice/v1.add-on.test"])
-            .await
-            .ok();
+        let text = plane.kubectl(&["describe", "apiservice/v1.add-on.test"]).await.ok();
         text.contains("DanglingService").then_some(text)
     });
     assert!(described.await.contains("add-on/api"));
 
     admin.delete(&api_service).await.unwrap();
-    eventually_eq("one mended", [all[0], all[2]], async || {
-        dangling(&admin).await
-    })
-    .await;
+    eventually_eq("one mended", [all[0], all[2]], async || dangling(&admin).await).await;
     admin.create(&service).await.unwrap();
     eventually_eq("all mended", [""; 0], async || dangling(&admin).await).await;
 
@@ -93,11 +83,7 @@ async fn case_d_a_removed_add_on_leaves_references_to_its_service() {
     assert!(top.contains("dangling") && !top.contains("0.000"), "{top}");
 
     let kept = guard.stop().await.findings.into_iter();
-    assert_eq!(
-        kept.filter(|found| found.kind == "dangling" && found.controller == "uninstaller")
-            .count(),
-        3
-    );
+    assert_eq!(kept.filter(|found| found.kind == "dangling" && found.controller == "uninstaller").count(), 3);
 }
 
 /// The objects of the `dangling` findings that have not ended.
@@ -127,10 +113,7 @@ async fn fight(name: &str, edit: impl Fn(&mut Value, bool)) -> (Finding, [String
         findings.find(|found| found.kind == FindingKind::Fight && found.objects == [name])
     })
     .await;
-    let mut sides = [
-        finding.controller.clone(),
-        finding.opponent.clone().unwrap(),
-    ];
+    let mut sides = [finding.controller.clone(), finding.opponent.clone().unwrap()];
     sides.sort();
     (finding, sides)
 }
@@ -143,10 +126,7 @@ async fn case_12_a_platform_adds_a_selector_term_and_an_operator_removes_it() {
     })
     .await;
     assert_eq!(sides, ["selector-operator", "selector-platform"]);
-    assert!(
-        finding.fields[0].contains("namespaceSelector"),
-        "{finding:?}"
-    );
+    assert!(finding.fields[0].contains("namespaceSelector"), "{finding:?}");
 }
 
 #[tokio::test]
@@ -156,12 +136,6 @@ async fn case_12_an_injector_adds_a_ca_bundle_and_an_operator_removes_it() {
     })
     .await;
     // Kubernetes keeps no record of a writer that only removes a field.
-    assert_eq!(
-        sides,
-        ["bundle-platform", "unknown (probably bundle-operator)"]
-    );
-    assert!(
-        finding.fields[0].ends_with("clientConfig.caBundle"),
-        "{finding:?}"
-    );
+    assert_eq!(sides, ["bundle-platform", "unknown (probably bundle-operator)"]);
+    assert!(finding.fields[0].ends_with("clientConfig.caBundle"), "{finding:?}");
 }

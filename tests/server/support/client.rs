@@ -32,10 +32,7 @@ impl Endpoint {
             .unwrap()
             .with_root_certificates(roots)
             .with_no_client_auth();
-        Self {
-            address,
-            tls: Arc::new(tls),
-        }
+        Self { address, tls: Arc::new(tls) }
     }
 
     pub fn try_connect(&self) -> io::Result<Client> {
@@ -117,15 +114,11 @@ impl Client {
         }
         let mut body = vec![0; length];
         self.0.read_exact(&mut body)?;
-        Ok(Answer {
-            status: status.unwrap(),
-            body: String::from_utf8(body).unwrap(),
-        })
+        Ok(Answer { status: status.unwrap(), body: String::from_utf8(body).unwrap() })
     }
 
     /// Waits for the server to hang up. False if it answers, or outwaits the client.
     pub fn is_hung_up_on(&mut self) -> bool {
-        self.answer()
-            .is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
+        self.answer().is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
     }
 }

@@ -27,9 +27,7 @@ pub fn webhook(config: &str) -> Webhook {
 
 /// A free port with a new certificate, which is left in `certs`.
 pub fn secure_port(certs: &Path) -> (Port, Endpoint) {
-    let listener = Address::One((Ipv4Addr::LOCALHOST, 0).into())
-        .bind()
-        .unwrap();
+    let listener = Address::One((Ipv4Addr::LOCALHOST, 0).into()).bind().unwrap();
     let address = listener.local_addr().unwrap();
     files::ensure(certs, address.ip(), jiff::Timestamp::now()).unwrap();
     let resolver = Arc::<Resolver>::default();

@@ -16,10 +16,7 @@ pub use traffic::{Kind, Traffic, review};
 
 /// One of the reviews that the README sends with curl.
 pub fn sample(name: &str) -> String {
-    let path = format!(
-        "{}/examples/reviews/{name}.json",
-        env!("CARGO_MANIFEST_DIR")
-    );
+    let path = format!("{}/examples/reviews/{name}.json", env!("CARGO_MANIFEST_DIR"));
     std::fs::read_to_string(path).unwrap()
 }
 

@@ -38,12 +38,8 @@ pub struct Template {
 impl Template {
     /// Each kind that can be made about `size` bytes long.
     pub fn all(size: usize) -> Vec<Self> {
-        let mut all = vec![
-            Self::deployment(size),
-            Self::widget(size),
-            Self::config_map(size),
-            Self::secret(size),
-        ];
+        let mut all =
+            vec![Self::deployment(size), Self::widget(size), Self::config_map(size), Self::secret(size)];
         all.retain(|template| template.fill(Fill::default()).len() < size * 5 / 4);
         all
     }
@@ -118,12 +114,7 @@ impl Template {
     ) -> Self {
         let build = |items| {
             let text = stored(group, kind, content(items)).to_string();
-            Self {
-                group,
-                kind,
-                resource,
-                pieces: text.split('~').map(String::from).collect(),
-            }
+            Self { group, kind, resource, pieces: text.split('~').map(String::from).collect() }
         };
         let fits = |items: &usize| build(*items).fill(Fill::default()).len() <= size;
         let candidates: Vec<_> = (1..size / 40).collect();
@@ -132,9 +123,8 @@ impl Template {
 }
 
 fn container(index: usize, variables: usize) -> Value {
-    let env = (0..variables).map(
-        |n| json!({"name": format!("SETTING_{index}_{n}"), "value": format!("~name~.svc:{n}")}),
-    );
+    let env = (0..variables)
+        .map(|n| json!({"name": format!("SETTING_{index}_{n}"), "value": format!("~name~.svc:{n}")}));
     let tag = if index == 0 { "~value~" } else { "stable" };
     json!({
         "name": format!("part-{index}"),
@@ -185,16 +175,11 @@ fn stored(group: &str, kind: &str, mut object: Value) -> Value {
 /// The `fieldsV1` of a manager that owns all of `value`. Lists of named items are keyed.
 fn fields(value: &Value) -> Value {
     let members: Map<_, _> = match value {
-        Value::Object(members) => (members.iter())
-            .map(|(key, value)| (format!("f:{key}"), fields(value)))
-            .collect(),
+        Value::Object(members) => {
+            (members.iter()).map(|(key, value)| (format!("f:{key}"), fields(value))).collect()
+        }
         Value::Array(items) => (items.iter())
-            .filter_map(|item| {
-                Some((
-                    format!("k:{{\"name\":{}}}", item.get("name")?),
-                    fields(item),
-                ))
-            })
+            .filter_map(|item| Some((format!("k:{{\"name\":{}}}", item.get("name")?), fields(item))))
             .collect(),
         _ => Map::new(),
     };

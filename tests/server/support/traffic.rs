@@ -16,13 +16,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [
-        Self::NoOp,
-        Self::Changed,
-        Self::Cosmetic,
-        Self::Create,
-        Self::Delete,
-    ];
+    pub const ALL: [Self; 5] = [Self::NoOp, Self::Changed, Self::Cosmetic, Self::Create, Self::Delete];
 
     /// The sort of the `n`th write of mixed traffic: half of it real updates.
     pub fn mixed(n: u64) -> Self {
@@ -70,30 +64,12 @@ impl Traffic {
             _ => (&self.halves, n % self.objects),
         };
         let template = &templates[usize::try_from(key).unwrap() % templates.len()];
-        let old = Fill {
-            key,
-            uid: key,
-            version: n + 1,
-            value: n,
-            second: n,
-        };
+        let old = Fill { key, uid: key, version: n + 1, value: n, second: n };
         let later = n + self.objects;
         let (old, new) = match kind {
             Kind::NoOp => (Some(old), Some(old)),
-            Kind::Changed => (
-                Some(old),
-                Some(Fill {
-                    value: later,
-                    ..old
-                }),
-            ),
-            Kind::Cosmetic => (
-                Some(old),
-                Some(Fill {
-                    second: later,
-                    ..old
-                }),
-            ),
+            Kind::Changed => (Some(old), Some(Fill { value: later, ..old })),
+            Kind::Cosmetic => (Some(old), Some(Fill { second: later, ..old })),
             Kind::Create => (None, Some(old)),
             Kind::Delete => (Some(old), None),
         };
@@ -103,11 +79,7 @@ impl Traffic {
     /// One half of the `key`th recreation: its DELETE, or the CREATE that brings the object back.
     pub fn recreation(&self, key: u64, creates: bool) -> String {
         let template = &self.wholes[usize::try_from(key).unwrap() % self.wholes.len()];
-        let fill = Fill {
-            key,
-            uid: key * 2 + u64::from(creates),
-            ..Fill::default()
-        };
+        let fill = Fill { key, uid: key * 2 + u64::from(creates), ..Fill::default() };
         let (old, new) = ((!creates).then_some(fill), creates.then_some(fill));
         review(template, &self.user(key), old, new)
     }
@@ -126,12 +98,7 @@ pub fn review(template: &Template, user: &str, old: Option<Fill>, new: Option<Fi
     };
     let fill = new.or(old).unwrap();
     let (name, namespace, serial) = (fill.name(), fill.namespace(), fill.version);
-    let Template {
-        group,
-        kind,
-        resource,
-        ..
-    } = template;
+    let Template { group, kind, resource, .. } = template;
     let kind = format!(r#"{{"group":"{group}","version":"v1","kind":"{kind}"}}"#);
     let resource = format!(r#"{{"group":"{group}","version":"v1","resource":"{resource}"}}"#);
     let text = |fill: Option<Fill>| fill.map_or("null".into(), |fill| template.fill(fill));
