@@ -108,7 +108,7 @@ impl Holds {
         let owner = scene.meta().and_then(Meta::owner).filter(|_| !actors::is_kubernetes(scene.controller));
         if let Some(owner) = owner {
             self.operators.change(scene.digester.fast(owner.uid), scene.room(share::MINOR), |operator| {
-                *operator = scene.controller_id
+                *operator = scene.controller_id;
             });
         }
     }

@@ -94,7 +94,7 @@ fn any_json() -> impl Strategy<Value = Value> {
 fn pointers(value: &Value, pointer: String, all: &mut Vec<String>) {
     match value {
         Value::Object(members) => {
-            members.iter().for_each(|(key, value)| pointers(value, format!("{pointer}/{key}"), all))
+            members.iter().for_each(|(key, value)| pointers(value, format!("{pointer}/{key}"), all));
         }
         Value::Array(items) => items
             .iter()

@@ -62,7 +62,7 @@ fn a_breaker_stays_open_twice_as_long_each_time_up_to_160_seconds() {
     let mut sim = started("mode: enforce");
     let spans = [(); 5].map(|()| {
         while sim.recreate(&widget("a")).is_some() {}
-        (1..).find(|_| sim.wait(1.0).recreate(&widget("a")).is_some()).unwrap()
+        (1..999).find(|_| sim.wait(1.0).recreate(&widget("a")).is_some()).unwrap()
     });
     assert_eq!(spans, [30, 60, 120, 160, 160]);
 }
@@ -90,7 +90,7 @@ fn a_slow_no_op_is_never_rejected() {
 #[test]
 fn a_real_change_closes_the_no_op_breaker() {
     let mut sim = started("mode: enforce");
-    assert_eq!((1..).find(|_| is_rejected(&sim.touch(&widget("a")))), Some(31));
+    assert_eq!((1..999).find(|_| is_rejected(&sim.touch(&widget("a")))), Some(31));
     assert!(!is_rejected(&sim.update(&with(&widget("a"), json!({"spec": {"colour": "blue"}})))));
     assert!(!is_rejected(&sim.touch(&widget("a"))));
 }

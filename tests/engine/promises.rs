@@ -114,7 +114,7 @@ fn play(
                     }
                 }
                 Act::Restamp => {
-                    stored.pointer_mut("/status/at").into_iter().for_each(|at| *at = json!(time(n)))
+                    stored.pointer_mut("/status/at").into_iter().for_each(|at| *at = json!(time(n)));
                 }
                 Act::Create | Act::Touch => {}
             }

@@ -1,6 +1,7 @@
 //! Sends writes through both admission stages of an engine, on a clock that the test moves.
 
 use std::collections::BTreeMap;
+use std::fmt::Write as _;
 use std::time::Duration;
 
 use churnguard::compare::Json;
@@ -154,7 +155,7 @@ impl Sim {
         if let Some(decision) =
             decision.as_ref().filter(|decision| **decision != Decision::plain(decision.verdict))
         {
-            self.said += &format!("{decision:?}\n");
+            writeln!(self.said, "{decision:?}").unwrap();
         }
         decision.unwrap_or(Decision::plain(Verdict::Unexamined))
     }
