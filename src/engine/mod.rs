@@ -220,7 +220,7 @@ impl Engine {
     }
 
     /// Like [`Self::report`], for one controller, as of the last call of [`Self::revisions`] or later.
-    pub fn report_of(&self, controller: &str, _now: Now) -> Report {
+    pub fn report_of(&self, controller: &str) -> Report {
         Self::extract(self.state.lock(), Some(self.digester.keyed(controller)))
     }
 

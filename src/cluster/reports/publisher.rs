@@ -193,7 +193,7 @@ impl<'a> Publisher<'a> {
     async fn publish(&mut self, controller: &str, last_chance: bool) -> Result<(), Error> {
         let now = clock::now();
         let decided = self.decided_until(now.wall);
-        let report = ChurnReport::of(self.context.engine.report_of(controller, now));
+        let report = ChurnReport::of(self.context.engine.report_of(controller));
         let content = report.as_ref().map(|report| self.content(report));
         let Some(entry) = self.entries.get_mut(controller) else {
             return Ok(());
