@@ -138,6 +138,11 @@ impl Actor {
         self.get_text(&self.path(object, "")).await.map(|text| parse(&text))
     }
 
+    /// The object as the API server's watch cache has it, which is what an update starts from.
+    pub async fn get_cached(&self, object: &Value) -> Outcome {
+        self.get_text(&(self.path(object, "") + "?resourceVersion=0")).await.map(|text| parse(&text))
+    }
+
     /// The stored object, or `None` if there is none.
     pub async fn find(&self, object: &Value) -> Outcome<Option<Value>> {
         match self.get(object).await {

@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::harness::{Actor, Failure, Finding, Metrics, Namespace, Outcome, eventually, shared};
+use crate::harness::{
+    Actor, Failure, Finding, Metrics, Namespace, Outcome, eventually,
+    objects::{self, resource_version},
+    shared,
+};
 
 pub async fn metrics() -> Metrics {
     shared().await.guard.metrics().await
@@ -68,16 +72,29 @@ pub async fn rejections(actor: &Actor, at_least: u64) {
     eventually("rejections", async || (actor.rejections() >= at_least).then_some(())).await;
 }
 
-/// Waits until a workload's controller has seen it and stopped writing it. A write that races with
-/// that controller is reviewed once for each attempt, which would make counts inexact.
+/// Waits until a workload's controller has made its last write, and the API server's cache has that.
+/// A write that races with either is reviewed once for each attempt, which would make counts inexact.
 pub async fn settled(actor: &Actor, workload: &Value) -> Value {
+    let count = |value: &Value| value.as_u64().unwrap_or(0);
+    let has = |object: &Value, field: &str, wanted: u64| {
+        let status = &object["status"];
+        status["observedGeneration"] == object["metadata"]["generation"] && count(&status[field]) == wanted
+    };
     eventually("the workload to settle", async || {
-        let before = actor.get(workload).await.unwrap();
-        (before["status"]["observedGeneration"] == before["metadata"]["generation"]).then_some(())?;
-        (before["spec"]["replicas"] == before["status"]["updatedReplicas"].as_u64().unwrap_or(0))
-            .then_some(())?;
+        let stored = actor.get(workload).await.unwrap();
+        has(&stored, "updatedReplicas", count(&stored["spec"]["replicas"])).then_some(())?;
+        if stored["kind"] == "Deployment" {
+            // Its status changes again for each old ReplicaSet that has yet to scale down.
+            let mut sets = actor.list(&objects::workload("ReplicaSet", "any")).await.unwrap();
+            sets.retain(|set| set["metadata"]["ownerReferences"][0]["uid"] == stored["metadata"]["uid"]);
+            let wanted = |set: &Value| count(&set["spec"]["replicas"]);
+            sets.iter().all(|set| has(set, "replicas", wanted(set))).then_some(())?;
+            has(&stored, "replicas", sets.iter().map(wanted).sum()).then_some(())?;
+        }
+        // For what no field announces, such as a condition that is set a moment later.
         tokio::time::sleep(Duration::from_millis(700)).await;
-        (actor.get(workload).await.unwrap() == before).then_some(before)
+        let now = [actor.get(workload).await.ok()?, actor.get_cached(workload).await.ok()?];
+        now.iter().all(|now| resource_version(now) == resource_version(&stored)).then_some(stored)
     })
     .await
 }
