@@ -40,10 +40,13 @@ fn main() {
         compare(&ours, &jq, Target::TimesBaseline(0.1));
     }
     let piped = |bytes, cluster| scan("-", |pipe| corpus.write(bytes, cluster, pipe).unwrap());
-    let one = piped(GIGABYTE, GIGABYTE);
-    for (what, cluster) in [("the same objects", GIGABYTE), ("ten times the objects", 10 * GIGABYTE)] {
+    for (what, [small, large]) in [
+        ("the same 30 tenants", [GIGABYTE / 10; 2]),
+        ("ten times the tenants", [GIGABYTE, 10 * GIGABYTE]),
+        ("300 tenants, once and ten times over", [GIGABYTE; 2]),
+    ] {
         table::heading(&format!("scan of 10 GB from a pipe, {what}"), "1 GB");
-        compare(&piped(10 * GIGABYTE, cluster), &one, Target::None);
+        compare(&piped(10 * GIGABYTE, large), &piped(GIGABYTE, small), Target::None);
     }
 }
 

@@ -30,6 +30,16 @@ pub async fn cpu() {
         let guard = cpu_row(&format!("{} KB, Recreate", size / 1000), 3.0, batch, half).await;
         let counted = guard.metric("requests_total", &[("verdict", "recreate")]).await;
         assert_eq!(counted, ROUNDS * batch / 2);
+
+        // A few objects go round and round, and each gains a field between its CREATE and its DELETE.
+        let looping = |n| {
+            let (turn, connection) = (n / CONNECTIONS, n % CONNECTIONS);
+            let review = traffic.recreation(turn / 2 % 3 * CONNECTIONS + connection, turn % 2 == 1);
+            review.replacen(r#""oldObject":{"#, r#""oldObject":{"added":1,"#, 1)
+        };
+        let guard = cpu_row(&format!("{} KB, Loop with an addition", size / 1000), 3.0, batch, looping).await;
+        let counted = guard.metric("requests_total", &[("verdict", "recreate")]).await;
+        assert_eq!(counted, ROUNDS * batch / 2 - 3 * CONNECTIONS);
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! The first pass (`read`) finds the writes in all inputs and sorts them by time. The second merges
 //! them, drops copies (`order`), and shows each to the engine with its old object (`replay`).
-//! Every buffer on the way has a bound, so memory levels off however long the log.
+//! Every buffer on the way has a bound, and an object is forgotten after its last write
+//! (`last_writes`), so memory does not grow with the length of the log.
 
 mod body;
 mod chunks;
@@ -10,6 +11,8 @@ mod contents;
 mod error;
 mod event;
 mod inputs;
+mod known;
+mod last_writes;
 mod line;
 mod objects;
 mod order;
@@ -38,14 +41,18 @@ pub use tally::{Skipped, Tally};
 
 use crate::engine::{Engine, Now};
 use crate::report::Report;
+use last_writes::LastWrites;
 use order::Order;
-use record::Record;
+use record::{Place, Record};
 use replay::Replay;
 use sort::Merge;
 use spill::Spill;
 
 /// Records go from the merging thread to the engine's in batches of this size.
 const BATCH_BYTES: usize = 256 << 10;
+
+/// For findings, which are the result. It holds over 40,000, and a guard's share only a few thousand.
+const FINDINGS_BYTES: usize = 64 << 20;
 
 /// What to scan.
 pub struct Scan<'a> {
@@ -62,11 +69,14 @@ pub struct Scanned {
     pub end: Timestamp,
     pub contents: Contents,
     pub shown: Shown,
+    /// Findings for which there was no room.
+    pub dropped: u64,
 }
 
 impl Scan<'_> {
     /// Shows the logs to `engine`. `progress` counts the bytes read, and then those judged.
-    pub fn run(&self, engine: &Engine, progress: &ProgressBar) -> Result<Scanned, Error> {
+    pub fn run(&self, engine: Engine, progress: &ProgressBar) -> Result<Scanned, Error> {
+        engine.reserve_for_findings(FINDINGS_BYTES);
         let inputs = inputs::list(self.paths)?;
         let spill = Spill::new().map_err(Error::Sort)?;
         progress.set_message("Reading");
@@ -84,28 +94,30 @@ impl Scan<'_> {
             return Err(Error::OutsideLog { first, last });
         }
 
-        let runs = sort::narrow::<Record<String>>(&spill, runs).map_err(Error::Sort)?;
-        let merge = Merge::new(&spill, runs);
+        let last_writes = LastWrites::new(&spill, runs.sightings).map_err(Error::Sort)?;
+        let merge = Merge::new(&spill, runs.records).map_err(Error::Sort)?;
         progress.reset();
         progress.set_message("Judging");
         progress.set_length(merge.bytes());
-        let mut replay = Replay::new(engine, since..=until);
+        let mut replay = Replay::new(&engine, since..=until, &spill, last_writes);
         thread::scope(|scope| {
             let (sender, batches) = mpsc::sync_channel(4);
             let merging = scope.spawn(move || feed(merge, until, &sender, progress));
-            batches.into_iter().flatten().for_each(|it| replay.push(it));
-            joined(merging).map_err(Error::Sort)
-        })?;
+            let replayed = batches.into_iter().flatten().try_for_each(|it| replay.push(it));
+            replayed.and(joined(merging))
+        })
+        .map_err(Error::Sort)?;
 
         let end = until.min(last);
         let shown = replay.finish(Now::at(end));
-        Ok(Scanned { report: engine.report(Now::at(end)), end, contents, shown })
+        let dropped = engine.gauges(Now::at(end)).dropped_findings;
+        Ok(Scanned { report: engine.into_report(Now::at(end)), end, contents, shown, dropped })
     }
 }
 
 /// Sends each request up to `until` once, in the order in which they took effect.
 fn feed(
-    mut merge: Merge<'_>,
+    mut merge: Merge<'_, Place, Record>,
     until: Timestamp,
     sender: &SyncSender<Vec<Record>>,
     progress: &ProgressBar,
@@ -113,7 +125,7 @@ fn feed(
     let mut order = Order::default();
     let (mut batch, mut bytes) = (Vec::new(), 0);
     loop {
-        let next = merge.pop::<Record>()?;
+        let next = merge.pop()?.map(|(_, record)| record);
         let next = next.filter(|record| record.microsecond <= until.as_microsecond());
         let ended = next.is_none();
         if let Some(record) = next {

@@ -1,186 +1,96 @@
-//! The last known state of each object, which is the old object that an audit log does not have.
+//! Keeps the last known state of each object: in memory, or once it has rested, in the temporary file.
 
-use hashlink::LruCache;
+use std::io;
 
-use super::body::Body;
-use super::record::{Object, Record};
+use foldhash::HashMap;
+use hashlink::LinkedHashMap;
 
-/// For all that is kept. Beyond this, the objects that were written longest ago lose their contents.
-const BUDGET_BYTES: usize = 48 << 20;
-/// So many of those keep their resourceVersion, which is all that it takes to tell a no-op.
-const MAX_FADED: usize = 50_000;
-/// What one of those takes, with its uid and its place in the cache.
-const FADED_BYTES: usize = size_of::<Known>() + 112;
+use super::known::Known;
+use super::spill::{Extent, Spill, failed};
 
-/// What the last logged write left.
-pub struct Known {
-    pub uid: String,
-    /// When that write was made.
-    pub microsecond: i64,
-    pub version: Option<u64>,
-    /// None if it was not logged.
-    pub object: Option<Object>,
-    /// What the last write set through `/scale`, if it went there.
-    pub scaled_to: Option<u64>,
+/// Beyond this, the objects that were written longest ago go to disk.
+const BUDGET_BYTES: usize = 2 << 20;
+/// Their index takes 25 MiB at this size. Further objects are forgotten.
+const MAX_ON_DISK: usize = 900_000;
+
+pub struct Objects<'a> {
+    /// Least recently written first.
+    recent: LinkedHashMap<u64, Known>,
+    bytes: usize,
+    on_disk: HashMap<u64, Extent>,
+    spill: &'a Spill,
 }
 
-impl Known {
-    /// The state after a write that returned the object itself, or nothing.
-    pub fn after(record: Record) -> Self {
-        Self {
-            version: record.version(),
-            uid: record.uid,
-            microsecond: record.microsecond,
-            object: record.object.filter(|object| !object.partial),
-            scaled_to: None,
+impl<'a> Objects<'a> {
+    pub fn new(spill: &'a Spill) -> Self {
+        Self { recent: LinkedHashMap::new(), bytes: 0, on_disk: HashMap::default(), spill }
+    }
+
+    pub fn take(&mut self, key: u64) -> io::Result<Option<Known>> {
+        match self.on_disk.remove(&key) {
+            Some(extent) => postcard::from_bytes(&self.spill.read(extent)?).map(Some).map_err(failed),
+            None => Ok(self.recent.remove(&key).inspect(|known| self.bytes -= known.bytes())),
         }
     }
 
-    /// The state after a write to `/scale`, which returns a `Scale` in place of the object.
-    pub fn after_scaling(before: Option<Self>, record: Record) -> Self {
-        // A `Scale` leaves out zero.
-        let scaled_to = record.object.as_ref().map(|it| replicas(it).unwrap_or(0));
-        let scaled = || {
-            let (mut object, version) = (before?.object?, record.version()?);
-            let body = splice(&object.body, &["spec", "replicas"], &scaled_to?.to_string())?;
-            object.body = with_version(&body, version)?;
-            object.version = Some(version);
-            object.generation = None;
-            Some(object)
-        };
-        Self { object: scaled(), scaled_to, ..Self::after(record) }
+    pub fn forget(&mut self, key: u64) {
+        self.on_disk.remove(&key);
+        self.bytes -= self.recent.remove(&key).map_or(0, |known| known.bytes());
     }
 
-    /// Whether no write that the log lacks can be seen to lie between this state and `record`.
-    pub fn leads_to(&self, record: &Record) -> bool {
-        let generation = |object: &Option<Object>| object.as_ref()?.generation;
-        let skips = matches!(
-            (generation(&self.object), generation(&record.object)),
-            (Some(old), Some(new)) if new.saturating_sub(old) > 1
-        );
-        (record.uid.is_empty() || record.uid == self.uid)
-            && record.based_on.is_none_or(|base| Some(base) == self.version)
-            && !skips
-            && !self.is_restored_by(record)
-    }
-
-    /// A write that was stored changed something. If it left this very state, it undid a missing one.
-    fn is_restored_by(&self, record: &Record) -> bool {
-        let (Some(old), Some(new)) = (&self.object, &record.object) else {
-            return false;
-        };
-        old.version != new.version
-            && around_version(old).is_some_and(|parts| Some(parts) == around_version(new))
-    }
-
-    /// The `Scale` that the object had, made from the one that it has `now`.
-    pub fn scale(&self, now: &Object) -> Option<Body> {
-        let count = self.scaled_to.or_else(|| replicas(self.object.as_ref()?))?;
-        let spec = match count {
-            0 => "{}".to_owned(),
-            _ => format!(r#"{{"replicas":{count}}}"#),
-        };
-        with_version(&splice(&now.body, &["spec"], &spec)?, self.version?)
-    }
-
-    fn bytes(&self) -> usize {
-        let json = self.object.as_ref().map_or(0, |it| it.body.text().len());
-        2 * size_of::<Self>() + self.uid.len() + json
-    }
-}
-
-/// The text before and after the resourceVersion.
-fn around_version(object: &Object) -> Option<(&[u8], &[u8])> {
-    let member = format!(r#""resourceVersion":"{}""#, object.version?);
-    let text = object.body.text().as_bytes();
-    let at = memchr::memmem::find(text, member.as_bytes())?;
-    Some((&text[..at], &text[at + member.len()..]))
-}
-
-fn replicas(object: &Object) -> Option<u64> {
-    let count = object.body.json().at(&["spec", "replicas"])?;
-    count.text().parse().ok()
-}
-
-fn with_version(body: &Body, version: u64) -> Option<Body> {
-    let path = ["metadata", "resourceVersion"];
-    splice(body, &path, &format!("\"{version}\""))
-}
-
-/// Replaces one value and keeps every other byte, since equal bytes are what makes comparing quick.
-fn splice(body: &Body, path: &[&str], value: &str) -> Option<Body> {
-    let (text, old) = (body.text(), body.json().at(path)?.text());
-    let start = old.as_ptr().addr().checked_sub(text.as_ptr().addr())?;
-    let parts = [text.get(..start)?, value, text.get(start + old.len()..)?];
-    parts.concat().try_into().ok()
-}
-
-pub struct Objects {
-    known: LruCache<u64, Known>,
-    faded: LruCache<u64, Known>,
-    bytes: usize,
-}
-
-impl Objects {
-    pub fn new() -> Self {
-        Self { known: LruCache::new_unbounded(), faded: LruCache::new(MAX_FADED), bytes: 0 }
-    }
-
-    fn held(&self) -> usize {
-        self.bytes + self.faded.len() * FADED_BYTES
-    }
-
-    pub fn take(&mut self, key: u64) -> Option<Known> {
-        let Some(known) = self.known.remove(&key) else {
-            return self.faded.remove(&key);
-        };
-        self.bytes -= known.bytes();
-        Some(known)
-    }
-
-    pub fn put(&mut self, key: u64, known: Known) {
-        self.take(key);
+    pub fn put(&mut self, key: u64, known: Known) -> io::Result<()> {
+        self.forget(key);
         self.bytes += known.bytes();
-        self.known.insert(key, known);
-        while self.held() > BUDGET_BYTES
-            && let Some((key, mut oldest)) = self.known.remove_lru()
+        self.recent.insert(key, known);
+        // The latest stays whatever its size, so that a scan of one large object needs no disk.
+        while self.bytes > BUDGET_BYTES
+            && self.recent.len() > 1
+            && let Some((key, oldest)) = self.recent.pop_front()
         {
             self.bytes -= oldest.bytes();
-            oldest.object = None;
-            self.faded.insert(key, oldest);
+            if self.on_disk.len() < MAX_ON_DISK {
+                self.on_disk.insert(key, self.spill.write(&postcard::to_stdvec(&oldest).map_err(failed)?)?);
+            }
         }
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::audit_log::record::Object;
+
+    fn text(key: u64) -> String {
+        format!("\"{key:50000}\"")
+    }
 
     #[test]
-    fn past_the_budget_the_oldest_keep_only_their_version() {
-        let body = Body::try_from(format!("\"{}\"", "x".repeat(1 << 20))).unwrap();
-        let mut objects = Objects::new();
+    fn past_the_budget_objects_come_back_whole_unless_they_were_forgotten() {
+        let spill = Spill::new().unwrap();
+        let mut objects = Objects::new(&spill);
         for key in 0..100 {
-            let object = Object {
-                body: body.clone(),
+            let object = Some(Object {
+                body: text(key).try_into().unwrap(),
                 api_version: "v1".into(),
                 version: Some(key),
                 generation: None,
                 terminating: false,
                 partial: false,
-            };
-            let known = Known {
-                uid: String::new(),
-                microsecond: 0,
-                version: Some(key),
-                object: Some(object),
-                scaled_to: None,
-            };
-            objects.put(key, known);
-            assert!(objects.held() <= BUDGET_BYTES);
+            });
+            let known =
+                Known { uid: String::new(), microsecond: 0, version: Some(key), object, scaled_to: None };
+            objects.put(key, known).unwrap();
+            assert!(objects.bytes <= BUDGET_BYTES);
         }
-        let mut left = |key| objects.take(key).map(|it| (it.version, it.object.is_some()));
-        assert_eq!(left(0), Some((Some(0), false)));
-        assert_eq!(left(99), Some((Some(99), true)));
+        let forgotten = [1, 98];
+        for key in forgotten {
+            objects.forget(key);
+        }
+        for key in 0..100 {
+            let kept = objects.take(key).unwrap().map(|known| known.object.unwrap().body.text().to_owned());
+            assert_eq!(kept, (!forgotten.contains(&key)).then(|| text(key)));
+        }
+        assert_eq!((objects.bytes, objects.on_disk.len()), (0, 0));
     }
 }

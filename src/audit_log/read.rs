@@ -9,8 +9,10 @@ use parking_lot::{Condvar, Mutex};
 
 use super::chunks::{Chunk, Chunks};
 use super::inputs::Input;
+use super::last_writes::{Sighting, Sightings};
 use super::line::{self, Event, Found};
-use super::sort::{Key, Run, Sorter};
+use super::record::{Effect, Place};
+use super::sort::{Run, Sorter};
 use super::spill::Spill;
 use super::tally::Tally;
 use super::{Error, event, joined};
@@ -45,13 +47,26 @@ struct Pass<'a> {
     tallies: Vec<Mutex<Tally>>,
 }
 
+/// Where one thread puts the writes that it finds.
+struct Sorters<'a> {
+    records: Sorter<'a, Place>,
+    sightings: Sightings<'a>,
+}
+
+/// What the threads have sorted.
+#[derive(Default)]
+pub struct Runs {
+    pub records: Vec<Run<Place>>,
+    pub sightings: Vec<Run<Sighting>>,
+}
+
 /// Gives the runs, and a tally for each input.
 pub fn all(
     inputs: &[Input],
     watch: &Watch,
     spill: &Spill,
     progress: &ProgressBar,
-) -> Result<(Vec<Run>, Vec<Tally>), Error> {
+) -> Result<(Runs, Vec<Tally>), Error> {
     let unread = |index| Unread { index, chunks: None };
     let pass = Pass {
         inputs,
@@ -62,30 +77,37 @@ pub fn all(
         tallies: inputs.iter().map(|_| Mutex::default()).collect(),
     };
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
-    let runs = thread::scope(|scope| {
+    let parts = thread::scope(|scope| {
         let work = || {
-            pass.work(Sorter::new(spill, SORT_BYTES / threads))
+            let records = Sorter::new(spill, SORT_BYTES / threads);
+            pass.work(Sorters { records, sightings: Sightings::new(spill) })
                 .inspect_err(|_| pass.queue.lock().waiting.clear())
         };
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
         workers.into_iter().map(joined).collect::<Result<Vec<_>, _>>()
     })?;
     let tallies = pass.tallies.into_iter().map(Mutex::into_inner).collect();
-    Ok((runs.into_iter().flatten().collect(), tallies))
+    let mut runs = Runs::default();
+    for part in parts {
+        runs.records.extend(part.records);
+        runs.sightings.extend(part.sightings);
+    }
+    Ok((runs, tallies))
 }
 
 impl Pass<'_> {
-    fn work(&self, mut sorter: Sorter<'_>) -> Result<Vec<Run>, Error> {
+    fn work(&self, mut sorters: Sorters<'_>) -> Result<Runs, Error> {
         let mut chunk = Chunk::default();
         while let Some(mut unread) = self.borrow() {
             let index = unread.index;
             let more = self.fill(&mut unread, &mut chunk);
             self.give_back(matches!(more, Ok(true)).then_some(unread));
             more.map_err(|error| self.inputs[index].unreadable(error))?;
-            let tally = self.sift(index, &chunk, &mut sorter).map_err(Error::Sort)?;
+            let tally = self.sift(index, &chunk, &mut sorters).map_err(Error::Sort)?;
             self.tallies[index].lock().add(&tally);
         }
-        sorter.finish().map_err(Error::Sort)
+        let records = sorters.records.finish().map_err(Error::Sort)?;
+        Ok(Runs { records, sightings: sorters.sightings.finish().map_err(Error::Sort)? })
     }
 
     fn borrow(&self) -> Option<Unread> {
@@ -128,7 +150,7 @@ impl Pass<'_> {
         Ok(!chunks.ended() && !hopeless)
     }
 
-    fn sift(&self, input: usize, chunk: &Chunk, sorter: &mut Sorter<'_>) -> io::Result<Tally> {
+    fn sift(&self, input: usize, chunk: &Chunk, sorters: &mut Sorters<'_>) -> io::Result<Tally> {
         let mut tally = Tally::default();
         if chunk.follows_long_line {
             tally.too_long.note(chunk.first_line - 1);
@@ -144,7 +166,7 @@ impl Pass<'_> {
                         tally.event(logged);
                         tally.writes += 1;
                     }
-                    Found::Write(event) => self.keep(&event, (input, line), &mut tally, sorter)?,
+                    Found::Write(event) => self.keep(&event, (input, line), &mut tally, sorters)?,
                 }
             }
         }
@@ -156,7 +178,7 @@ impl Pass<'_> {
         event: &Event<'_>,
         (input, line): (usize, u64),
         tally: &mut Tally,
-        sorter: &mut Sorter<'_>,
+        sorters: &mut Sorters<'_>,
     ) -> io::Result<()> {
         tally.event(event.logged());
         tally.writes += 1;
@@ -168,7 +190,12 @@ impl Pass<'_> {
             // An APIService may point to a Service in any namespace.
             if watched || record.adds_or_removes_service() {
                 let microsecond = record.microsecond;
-                sorter.push(Key { microsecond, input, line }, &record)?;
+                sorters.records.push(Place { microsecond, input, line }, &record)?;
+                // Who deleted a Service is asked whenever something is found to point to it.
+                let matters_later = record.adds_or_removes_service() && record.effect == Effect::Deleted;
+                sorters
+                    .sightings
+                    .note(record.object_key(), if matters_later { i64::MAX } else { microsecond })?;
             }
         }
         Ok(())

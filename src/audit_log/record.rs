@@ -5,6 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::body::Body;
 use crate::engine::{Target, Writer};
 
+/// The order of records: by time, and where times are equal, as the inputs have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub microsecond: i64,
+    pub input: usize,
+    pub line: u64,
+}
+
 /// How much the audit policy had the server log of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Level {
@@ -92,7 +100,7 @@ impl<B> Record<B> {
 
     /// Stands for the name of the object, through all its incarnations.
     pub fn object_key(&self) -> u64 {
-        digest((self.collection_key(), &self.name))
+        self.target().key()
     }
 
     /// Stands for the resource in its namespace.

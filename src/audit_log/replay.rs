@@ -1,20 +1,27 @@
 //! The second pass: gives each record its old object, and shows it to the engine.
 
+use std::io;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use hashlink::LruCache;
 use jiff::Timestamp;
 
-use super::objects::{Known, Objects};
+use super::known::Known;
+use super::last_writes::LastWrites;
+use super::objects::Objects;
 use super::record::{Effect, Level, Record};
 use super::services::Services;
+use super::spill::Spill;
 use crate::engine::{Engine, Namespace, Now, Operation, Request, RequestResult, Write};
 use crate::policy::{Config, MODE_KEY};
 use crate::report::Cause;
 
 /// How many resources and namespaces the last unlogged `deletecollection` is remembered for.
 const MAX_SWEEPS: usize = 1024;
+/// The engine walks all that it remembers in order to forget, so it is told of at least this many at once.
+const FORGET_AT_ONCE: usize = 256;
 
 /// How many of the writes in the period the log showed, and how well.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,33 +42,46 @@ pub struct Replay<'a> {
     config: Arc<Config>,
     /// Earlier writes only supply old objects.
     period: RangeInclusive<Timestamp>,
-    objects: Objects,
+    objects: Objects<'a>,
+    last_writes: LastWrites<'a>,
+    /// Objects past their last write that the engine still remembers, and how many to gather.
+    finished: HashSet<u64>,
+    forget_at: usize,
     sweeps: LruCache<u64, Record>,
     services: Services,
     shown: Shown,
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(engine: &'a Engine, period: RangeInclusive<Timestamp>) -> Self {
+    pub fn new(
+        engine: &'a Engine,
+        period: RangeInclusive<Timestamp>,
+        spill: &'a Spill,
+        last_writes: LastWrites<'a>,
+    ) -> Self {
         let start = period.start().as_microsecond();
         Self {
             engine,
             config: engine.config(),
             period,
-            objects: Objects::new(),
+            objects: Objects::new(spill),
+            last_writes,
+            finished: HashSet::default(),
+            forget_at: FORGET_AT_ONCE,
             sweeps: LruCache::new(MAX_SWEEPS),
             services: Services::new(start),
             shown: Shown::default(),
         }
     }
 
-    pub fn push(&mut self, record: Record) {
+    pub fn push(&mut self, record: Record) -> io::Result<()> {
+        self.forget_before(record.microsecond)?;
         if let Some(now) = self.now(&record) {
             self.services.tell(self.engine, now);
         }
         self.services.follow(&record);
         if !self.config.watch.covers_namespace(&record.namespace) {
-            return;
+            return Ok(());
         }
         self.count(&record);
         let key = record.object_key();
@@ -72,11 +92,25 @@ impl<'a> Replay<'a> {
             Effect::Conflict => self.request(&record, failed(Cause::Conflict)),
             Effect::AlreadyExists => self.request(&record, failed(Cause::AlreadyExists)),
             Effect::NotFound => self.request(&record, failed(Cause::NotFound)),
-            Effect::Unwatched => self.objects.put(key, Known::after(record)),
-            Effect::Created => self.create(key, record),
-            Effect::Updated => self.update(key, record),
-            Effect::Deleted => self.delete(key, record),
+            Effect::Unwatched => self.objects.put(key, Known::after(record))?,
+            Effect::Created => self.create(key, record)?,
+            Effect::Updated => self.update(key, record)?,
+            Effect::Deleted => self.delete(key, record)?,
         }
+        Ok(())
+    }
+
+    fn forget_before(&mut self, microsecond: i64) -> io::Result<()> {
+        while let Some(object) = self.last_writes.pop_before(microsecond)? {
+            self.objects.forget(object);
+            self.finished.insert(object);
+            if self.finished.len() >= self.forget_at {
+                let remembered = self.engine.forget(|object| self.finished.contains(&object));
+                self.forget_at = FORGET_AT_ONCE.max(remembered / 8);
+                self.finished.clear();
+            }
+        }
+        Ok(())
     }
 
     pub fn finish(mut self, end: Now) -> Shown {
@@ -84,27 +118,27 @@ impl<'a> Replay<'a> {
         self.shown
     }
 
-    fn create(&mut self, key: u64, record: Record) {
+    fn create(&mut self, key: u64, record: Record) -> io::Result<()> {
         // The name was free again, so an unlogged `deletecollection` since its last write took it.
-        if let Some(known) = self.objects.take(key)
+        if let Some(known) = self.objects.take(key)?
             && let Some(sweep) = self.sweeps.get(&record.collection_key())
             && sweep.microsecond > known.microsecond
         {
             let mut deletion = sweep.clone();
             deletion.name.clone_from(&record.name);
             deletion.uid.clone_from(&known.uid);
-            self.objects.put(key, known);
-            self.delete(key, deletion);
+            self.objects.put(key, known)?;
+            self.delete(key, deletion)?;
         }
         self.follow_namespace(&record);
         let new = record.object.as_ref().map(|it| it.body.json());
         let operation = new.map(|new| Operation::Create { new });
         self.show(&record, operation, RequestResult::Created);
-        self.objects.put(key, Known::after(record));
+        self.objects.put(key, Known::after(record))
     }
 
-    fn update(&mut self, key: u64, record: Record) {
-        let mut known = self.objects.take(key);
+    fn update(&mut self, key: u64, record: Record) -> io::Result<()> {
+        let mut known = self.objects.take(key)?;
         let overtaken = |known: &mut Known| {
             known.uid == record.uid && record.version().is_some_and(|it| Some(it) < known.version)
         };
@@ -139,11 +173,11 @@ impl<'a> Replay<'a> {
             return self.objects.put(key, whole);
         }
         let after = if scales { Known::after_scaling(known, record) } else { Known::after(record) };
-        self.objects.put(key, after);
+        self.objects.put(key, after)
     }
 
-    fn delete(&mut self, key: u64, record: Record) {
-        let known = self.objects.take(key);
+    fn delete(&mut self, key: u64, record: Record) -> io::Result<()> {
+        let known = self.objects.take(key)?;
         let known = known.filter(|known| known.leads_to(&record));
         let kept = known.as_ref().and_then(|known| known.object.as_ref());
         // Most kinds return a `Status`. An object that stays for now returns itself, already marked.
@@ -155,8 +189,9 @@ impl<'a> Replay<'a> {
         self.show(&record, operation, RequestResult::Deleted);
         self.follow_namespace(&record);
         if record.object.as_ref().is_some_and(|left| left.terminating) {
-            self.objects.put(key, Known::after(record));
+            self.objects.put(key, Known::after(record))?;
         }
+        Ok(())
     }
 
     /// Tells the engine what the guard learns from its watch on namespaces.

@@ -6,10 +6,11 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::io;
+use std::marker::PhantomData;
 use std::ops::Range;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::spill::{Extent, Spill, failed};
 
@@ -18,29 +19,26 @@ const BLOCK_BYTES: usize = 128 << 10;
 /// Where more runs than this overlap, they are first merged into fewer.
 const MAX_OPEN_RUNS: usize = 32;
 
-/// By time, and where times are equal, as the inputs have it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Key {
-    pub microsecond: i64,
-    pub input: usize,
-    pub line: u64,
-}
+/// What records are sorted by.
+pub trait Key: Copy + Ord + Serialize + DeserializeOwned {}
+
+impl<K: Copy + Ord + Serialize + DeserializeOwned> Key for K {}
 
 /// Collects records, and cuts them into sorted runs.
-pub struct Sorter<'a> {
+pub struct Sorter<'a, K> {
     spill: &'a Spill,
     budget: usize,
     encoded: Vec<u8>,
-    index: Vec<(Key, Range<usize>)>,
-    runs: Vec<Run>,
+    index: Vec<(K, Range<usize>)>,
+    runs: Vec<Run<K>>,
 }
 
-impl<'a> Sorter<'a> {
+impl<'a, K: Key> Sorter<'a, K> {
     pub fn new(spill: &'a Spill, budget: usize) -> Self {
         Self { spill, budget, encoded: Vec::new(), index: Vec::new(), runs: Vec::new() }
     }
 
-    pub fn push(&mut self, key: Key, record: &impl Serialize) -> io::Result<()> {
+    pub fn push(&mut self, key: K, record: &impl Serialize) -> io::Result<()> {
         let start = self.encoded.len();
         postcard::to_io(&(key, record), &mut self.encoded).map_err(failed)?;
         self.index.push((key, start..self.encoded.len()));
@@ -50,7 +48,7 @@ impl<'a> Sorter<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> io::Result<Vec<Run>> {
+    pub fn finish(mut self) -> io::Result<Vec<Run<K>>> {
         self.cut_run(!self.runs.is_empty())?;
         Ok(self.runs)
     }
@@ -71,22 +69,22 @@ impl<'a> Sorter<'a> {
 }
 
 /// Records in order: those in `block` from `read` on, then those on disk.
-pub struct Run {
-    first: Key,
-    last: Key,
+pub struct Run<K> {
+    first: K,
+    last: K,
     bytes: u64,
     block: Vec<u8>,
     read: usize,
     spilled: VecDeque<Extent>,
 }
 
-impl Run {
-    fn new(first: Key) -> Self {
+impl<K: Key> Run<K> {
+    fn new(first: K) -> Self {
         Self { first, last: first, bytes: 0, block: Vec::new(), read: 0, spilled: VecDeque::new() }
     }
 
     /// Adds an encoded record, and writes out the block if that fills it and there is a `spill`.
-    fn append(&mut self, key: Key, encoded: &[u8], spill: Option<&Spill>) -> io::Result<()> {
+    fn append(&mut self, key: K, encoded: &[u8], spill: Option<&Spill>) -> io::Result<()> {
         self.last = key;
         self.bytes += encoded.len() as u64;
         self.block.extend_from_slice(encoded);
@@ -122,25 +120,8 @@ impl Run {
     }
 }
 
-/// Merges runs of `T` until few overlap. A log that is roughly in order needs no such pass.
-pub fn narrow<T: Serialize + DeserializeOwned>(spill: &Spill, mut runs: Vec<Run>) -> io::Result<Vec<Run>> {
-    while most_open(&mut runs) > MAX_OPEN_RUNS {
-        let mut rest = std::mem::take(&mut runs).into_iter().peekable();
-        while let Some(first) = rest.peek().map(|run| run.first) {
-            let mut merge = Merge::new(spill, rest.by_ref().take(MAX_OPEN_RUNS).collect());
-            let mut run = Run::new(first);
-            while let Some(entry) = merge.pop_keyed::<T>()? {
-                let encoded = postcard::to_stdvec(&entry).map_err(failed)?;
-                run.append(entry.0, &encoded, Some(spill))?;
-            }
-            runs.push(run.close(Some(spill))?);
-        }
-    }
-    Ok(runs)
-}
-
 /// Sorts the runs by their start, and gives the most that a merge would have open at once.
-fn most_open(runs: &mut [Run]) -> usize {
+fn most_open<K: Key>(runs: &mut [Run<K>]) -> usize {
     runs.sort_by_key(|run| run.first);
     let (mut ends, mut most) = (BinaryHeap::new(), 0);
     for run in runs {
@@ -154,18 +135,36 @@ fn most_open(runs: &mut [Run]) -> usize {
 }
 
 /// The records of all runs, in order. A run takes no memory before its first record is due.
-pub struct Merge<'a> {
+pub struct Merge<'a, K, T> {
     spill: &'a Spill,
-    runs: Vec<Run>,
-    due: BinaryHeap<Reverse<(Key, usize)>>,
+    runs: Vec<Run<K>>,
+    due: BinaryHeap<Reverse<(K, usize)>>,
     bytes_read: u64,
+    record: PhantomData<T>,
 }
 
-impl<'a> Merge<'a> {
-    pub fn new(spill: &'a Spill, runs: Vec<Run>) -> Self {
+impl<'a, K: Key, T: Serialize + DeserializeOwned> Merge<'a, K, T> {
+    /// First merges runs until few overlap. A log that is roughly in order needs no such pass.
+    pub fn new(spill: &'a Spill, mut runs: Vec<Run<K>>) -> io::Result<Self> {
+        while most_open(&mut runs) > MAX_OPEN_RUNS {
+            let mut rest = std::mem::take(&mut runs).into_iter().peekable();
+            while let Some(first) = rest.peek().map(|run| run.first) {
+                let mut merge = Self::of(spill, rest.by_ref().take(MAX_OPEN_RUNS).collect());
+                let mut run = Run::new(first);
+                while let Some(entry) = merge.pop()? {
+                    let encoded = postcard::to_stdvec(&entry).map_err(failed)?;
+                    run.append(entry.0, &encoded, Some(spill))?;
+                }
+                runs.push(run.close(Some(spill))?);
+            }
+        }
+        Ok(Self::of(spill, runs))
+    }
+
+    fn of(spill: &'a Spill, runs: Vec<Run<K>>) -> Self {
         let heads = runs.iter().enumerate();
         let due = heads.map(|(at, run)| Reverse((run.first, at))).collect();
-        Self { spill, runs, due, bytes_read: 0 }
+        Self { spill, runs, due, bytes_read: 0, record: PhantomData }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -176,19 +175,19 @@ impl<'a> Merge<'a> {
         self.bytes_read
     }
 
-    pub fn pop<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
-        Ok(self.pop_keyed()?.map(|(_, record)| record))
+    pub fn next_key(&self) -> Option<K> {
+        self.due.peek().map(|&Reverse((key, _))| key)
     }
 
-    fn pop_keyed<T: DeserializeOwned>(&mut self) -> io::Result<Option<(Key, T)>> {
+    pub fn pop(&mut self) -> io::Result<Option<(K, T)>> {
         let Some(Reverse((_, at))) = self.due.pop() else {
             return Ok(None);
         };
         let run = &mut self.runs[at];
-        let (entry, end) = run.peek::<(Key, T)>(self.spill)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        let (entry, end) = run.peek::<(K, T)>(self.spill)?.ok_or(io::ErrorKind::UnexpectedEof)?;
         self.bytes_read += (end - run.read) as u64;
         run.read = end;
-        if let Some((next, _)) = run.peek::<Key>(self.spill)? {
+        if let Some((next, _)) = run.peek::<K>(self.spill)? {
             self.due.push(Reverse((next, at)));
         }
         Ok(Some(entry))
@@ -199,22 +198,32 @@ impl<'a> Merge<'a> {
 mod tests {
     use super::*;
 
+    /// Checks that keys which go up by `stride` and wrap round come out sorted. Gives the runs in the last merge.
+    fn sorts(stride: i64, budget: usize) -> usize {
+        const COUNT: i64 = 5003;
+        let spill = Spill::new().unwrap();
+        let mut sorter = Sorter::new(&spill, budget);
+        for key in (0..COUNT).map(|step| step * stride % COUNT) {
+            sorter.push(key, &format!("{key:100}")).unwrap();
+        }
+        let mut merge = Merge::new(&spill, sorter.finish().unwrap()).unwrap();
+        for key in 0..COUNT {
+            assert_eq!(merge.pop().unwrap(), Some((key, format!("{key:100}"))));
+        }
+        assert_eq!(merge.pop().unwrap(), None);
+        merge.runs.len()
+    }
+
     #[test]
     fn any_order_comes_out_sorted_whatever_the_budget() {
-        const COUNT: i64 = 5003;
         for budget in [1, 4 << 10, 300 << 10, usize::MAX] {
-            let spill = Spill::new().unwrap();
-            let mut sorter = Sorter::new(&spill, budget);
-            for step in 0..COUNT {
-                let microsecond = step * 1999 % COUNT;
-                let key = Key { microsecond, input: 0, line: 0 };
-                sorter.push(key, &format!("{microsecond:100}")).unwrap();
-            }
-            let mut merge = Merge::new(&spill, sorter.finish().unwrap());
-            for expected in 0..COUNT {
-                assert_eq!(merge.pop().unwrap(), Some(format!("{expected:100}")));
-            }
-            assert_eq!(merge.pop::<String>().unwrap(), None);
+            sorts(1999, budget);
         }
+    }
+
+    #[test]
+    fn overlapping_runs_are_merged_into_few_and_others_are_left_alone() {
+        assert!(sorts(1999, 400) <= MAX_OPEN_RUNS);
+        assert!(sorts(1, 400) >= 1000);
     }
 }

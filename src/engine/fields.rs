@@ -12,12 +12,13 @@ use super::versions::Versions;
 use crate::compare::{Change, Difference, Json, shown};
 use crate::report::{FieldValues, Finding, FindingKind};
 
-/// By object uid. A write to `/scale` carries its parent's, and so meets its parent's replicas.
+/// By object. A write to `/scale` carries its parent's name and uid, and so meets its parent's replicas.
 #[derive(Default)]
 pub struct Fields(Memory<Past>);
 
 #[derive(Default)]
 struct Past {
+    uid: u64,
     /// By path.
     fields: Roster<Field, 32>,
     versions: Versions,
@@ -45,6 +46,10 @@ struct Group<'g, 'a> {
 const MOST_FIELDS: usize = 8;
 
 impl Fields {
+    pub fn forget(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+        self.0.forget(is_finished)
+    }
+
     pub fn observe(&mut self, clerk: &mut Clerk<'_, '_>, difference: &Difference<'_>) {
         let scene = clerk.scene;
         let changes = difference.real().filter(|change| !change.is_trigger());
@@ -53,51 +58,43 @@ impl Fields {
             return;
         }
         let author = Arc::new(author(scene));
-        self.0.change(
-            scene.digester.fast((scene.object_id, scene.uid())),
-            scene.room(share::FIELDS),
-            |past| {
-                if !past.versions.is_new(scene) {
-                    return;
+        self.0.change(scene.object_id, scene.room(share::FIELDS), |past| {
+            if past.uid != scene.uid() {
+                *past = Past { uid: scene.uid(), ..Past::default() };
+            }
+            if !past.versions.is_new(scene) {
+                return;
+            }
+            for (path, _) in &changes {
+                past.fields.entry(*path);
+            }
+            let mut groups: Vec<Group<'_, '_>> = Vec::new();
+            for (path, field) in past.fields.iter_mut() {
+                let Some(&(_, change)) = changes.iter().find(|(changed, _)| *changed == path) else {
+                    continue;
+                };
+                let Some((symptom, tally, due)) = field.observe(scene, &author, change) else {
+                    continue;
+                };
+                let is_fellow = |group: &&mut Group<'_, '_>| {
+                    group.tally.finding() == tally.finding()
+                        && (tally.finding().is_some() || group.symptom == symptom)
+                };
+                if let Some(group) = groups.iter_mut().find(is_fellow) {
+                    group.fellows.push(tally);
+                    group.changes.push(change);
+                } else {
+                    groups.push(Group { symptom, due, tally, fellows: Vec::new(), changes: vec![change] });
                 }
-                for (path, _) in &changes {
-                    past.fields.entry(*path);
+            }
+            for group in groups {
+                clerk
+                    .charge(group.tally, group.due, || draft(scene, &author, &group.symptom, &group.changes));
+                for raised in group.fellows.into_iter().filter_map(|tally| tally.raised.as_mut()) {
+                    raised.finding = group.tally.finding();
                 }
-                let mut groups: Vec<Group<'_, '_>> = Vec::new();
-                for (path, field) in past.fields.iter_mut() {
-                    let Some(&(_, change)) = changes.iter().find(|(changed, _)| *changed == path) else {
-                        continue;
-                    };
-                    let Some((symptom, tally, due)) = field.observe(scene, &author, change) else {
-                        continue;
-                    };
-                    let is_fellow = |group: &&mut Group<'_, '_>| {
-                        group.tally.finding() == tally.finding()
-                            && (tally.finding().is_some() || group.symptom == symptom)
-                    };
-                    if let Some(group) = groups.iter_mut().find(is_fellow) {
-                        group.fellows.push(tally);
-                        group.changes.push(change);
-                    } else {
-                        groups.push(Group {
-                            symptom,
-                            due,
-                            tally,
-                            fellows: Vec::new(),
-                            changes: vec![change],
-                        });
-                    }
-                }
-                for group in groups {
-                    clerk.charge(group.tally, group.due, || {
-                        draft(scene, &author, &group.symptom, &group.changes)
-                    });
-                    for raised in group.fellows.into_iter().filter_map(|tally| tally.raised.as_mut()) {
-                        raised.finding = group.tally.finding();
-                    }
-                }
-            },
-        );
+            }
+        });
     }
 }
 

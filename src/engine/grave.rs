@@ -44,6 +44,8 @@ pub struct Birth {
     fingerprint: u64,
     /// Where it took an outline to judge it.
     outline: Option<u64>,
+    /// The fingerprint of the deleted object that the outline showed it to bring back.
+    brought_back: Option<u64>,
 }
 
 /// What a CREATE is to the object last deleted under its name.
@@ -86,10 +88,20 @@ impl Corpse {
         let Some(new) = scene.object.filter(|_| !matches!(self.remains.content, Content::Unknown)) else {
             return (Return::Unproven, None);
         };
-        let mut birth =
-            Birth { fingerprint: fingerprint(&new.json, scene.kind, scene.digester), outline: None };
+        let mut birth = Birth {
+            fingerprint: fingerprint(&new.json, scene.kind, scene.digester),
+            outline: None,
+            brought_back: None,
+        };
         if birth.fingerprint == self.remains.fingerprint {
             return (Return::Same, Some(birth));
+        }
+        // In a loop, every turn is like the last, and needs no second comparison field by field.
+        let same_turn = |last: &Birth| {
+            (last.fingerprint, last.brought_back) == (birth.fingerprint, Some(self.remains.fingerprint))
+        };
+        if let Some(last) = self.birth.filter(same_turn) {
+            return (Return::Same, Some(last));
         }
         let compare = |outline: &Outline| outline.compare(&new.json, &new.meta, scene.kind, scene.digester);
         let successor = match &self.remains.content {
@@ -108,7 +120,7 @@ impl Corpse {
             .birth
             .is_some_and(|last| last.fingerprint == birth.fingerprint || last.outline == birth.outline);
         if successor.differing.is_empty() && (successor.lacks_only_additions || repeats) {
-            (Return::Same, Some(birth))
+            (Return::Same, Some(Birth { brought_back: Some(self.remains.fingerprint), ..birth }))
         } else {
             (Return::Different(successor.differing), Some(birth))
         }

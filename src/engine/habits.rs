@@ -87,6 +87,10 @@ fn may_absorb(scene: &Scene<'_>) -> bool {
 }
 
 impl Habits {
+    pub fn forget(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+        self.0.forget(is_finished)
+    }
+
     pub fn open_breakers(&self, now: Duration) -> usize {
         self.0.open_breakers(now)
     }

@@ -17,6 +17,8 @@ pub struct Holds {
     rests: Memory<Rest>,
     /// By an object's uid, the operator that has made children for it.
     operators: Memory<u64>,
+    /// After a DELETE that could not be examined, anyone may be missing an object.
+    pub in_doubt_until: Duration,
 }
 
 /// What one controller has lately deleted that has not come back.
@@ -74,7 +76,9 @@ impl Holds {
             .absences
             .get(scene.controller_id)
             .is_some_and(|absences| now < absences.unlisted_until || absences.listed.iter().any(holds));
-        waits || self.rests.get(rest_key(scene, scene.controller_id)).is_some_and(|rest| now < rest.until)
+        waits
+            || now < self.in_doubt_until
+            || self.rests.get(rest_key(scene, scene.controller_id)).is_some_and(|rest| now < rest.until)
     }
 
     /// The object in this scene is going, by the hand of `deleter`.

@@ -25,13 +25,21 @@ pub struct State {
     pub lives: Lives,
     pub habits: Habits,
     pub references: References,
+    pub holds: Holds,
     fields: Fields,
     broods: Broods,
-    holds: Holds,
     unlogged: Unlogged,
 }
 
 impl State {
+    /// Forgets what concerns only these objects, and gives the number of such entries that are left.
+    pub fn forget_objects(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+        self.lives.forget(is_finished)
+            + self.habits.forget(is_finished)
+            + self.fields.forget(is_finished)
+            + self.unlogged.forget(is_finished)
+    }
+
     /// Forgets all but the ledger and the references.
     pub fn forget_writes(&mut self) {
         let (ledger, references) = (std::mem::take(&mut self.ledger), std::mem::take(&mut self.references));

@@ -70,6 +70,10 @@ fn deleted_mark(scene: &Scene<'_>) -> u64 {
 }
 
 impl Lives {
+    pub fn forget(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+        self.lives.forget(is_finished)
+    }
+
     pub fn deleter(&self, object: u64) -> Option<&str> {
         Some(&self.lives.get(object)?.grave.as_ref()?.deleter)
     }

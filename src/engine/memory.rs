@@ -29,6 +29,9 @@ struct Slot<V> {
     value: V,
     bytes: usize,
     touched: Duration,
+    object: u64,
+    /// How many more times it is passed over when its turn to be evicted comes.
+    reprieves: u8,
 }
 
 /// A map bounded in bytes, which forgets the least recently changed, and suspects last.
@@ -43,6 +46,16 @@ pub struct Memory<V> {
 const OVERHEAD: usize = 64;
 /// After this long, a suspect gives way to new entries.
 const STALE: Duration = Duration::from_hours(24);
+
+/// Churn that goes round more objects than fit would evict each just before its next write, and
+/// never be found. So a small sample of keys, which are digests, is kept far longer than the rest.
+fn reprieves(key: u64) -> u8 {
+    match key.trailing_zeros() {
+        ..6 => 0,
+        6..11 => 15,
+        _ => 255,
+    }
+}
 
 impl<V> Default for Memory<V> {
     fn default() -> Self {
@@ -78,7 +91,10 @@ impl<V: Remembered> Memory<V> {
         let (tier, total) = &mut self.tiers[usize::from(value.is_suspect())];
         let bytes = OVERHEAD + size_of::<Slot<V>>() + value.heap_bytes();
         *total += bytes;
-        tier.insert(key, Slot { value, bytes, touched: room.now });
+        tier.insert(
+            key,
+            Slot { value, bytes, touched: room.now, object: room.object, reprieves: reprieves(key) },
+        );
         self.evict(room);
         result
     }
@@ -89,6 +105,21 @@ impl<V: Remembered> Memory<V> {
         Some(self.change(key, room, change))
     }
 
+    /// Drops the entries that were last changed by a write of a finished object. Gives how many are left.
+    pub fn forget(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+        for (tier, total) in &mut self.tiers {
+            tier.retain_with_order(|key, slot| {
+                let goes = is_finished(slot.object);
+                if goes {
+                    self.open.remove(key);
+                    *total -= slot.bytes;
+                }
+                !goes
+            });
+        }
+        self.tiers.iter().map(|(tier, _)| tier.len()).sum()
+    }
+
     fn evict(&mut self, room: Room) {
         while self.tiers[0].1 + self.tiers[1].1 > room.bytes {
             // A quarter is kept for ordinary entries, or no new loop could ever become a suspect.
@@ -96,20 +127,27 @@ impl<V: Remembered> Memory<V> {
             let suspect_goes =
                 self.tiers[1].0.front().is_some_and(|(_, slot)| crowded || room.now > slot.touched + STALE);
             let (tier, total) = &mut self.tiers[usize::from(suspect_goes)];
-            let Some((key, slot)) = tier.pop_front() else {
+            let Some((key, mut slot)) = tier.pop_front() else {
                 break;
             };
+            if slot.reprieves > 0 {
+                slot.reprieves -= 1;
+                tier.insert(key, slot);
+                continue;
+            }
             self.open.remove(&key);
             *total -= slot.bytes;
         }
     }
 }
 
-/// The budget of one [`Memory`], and the time.
-#[derive(Clone, Copy)]
+/// The budget of one [`Memory`], and the circumstances of a change to it.
+#[derive(Clone, Copy, Default)]
 pub struct Room {
     pub bytes: usize,
     pub now: Duration,
+    /// The key of the object that is being written.
+    pub object: u64,
 }
 
 /// The shares of the configured memory, in 32nds.
@@ -210,13 +248,13 @@ mod tests {
 
     #[test]
     fn stays_in_budget_and_a_flood_spares_suspects() {
-        let room = Room { bytes: 10_000, now: Duration::ZERO };
+        let room = Room { bytes: 10_000, ..Room::default() };
         let mut memory = Memory::<Entry>::default();
-        memory.change(0, room, |entry| *entry = Entry(500, true));
+        memory.change(1001, room, |entry| *entry = Entry(500, true));
         for key in 1..1000 {
             memory.change(key, room, |entry| entry.0 = if key == 500 { 1 << 20 } else { 500 });
             assert!(memory.tiers[0].1 + memory.tiers[1].1 <= room.bytes);
         }
-        assert!(memory.get(0).is_some() && memory.get(999).is_some() && memory.get(900).is_none());
+        assert!(memory.get(1001).is_some() && memory.get(999).is_some() && memory.get(900).is_none());
     }
 }

@@ -48,7 +48,7 @@ pub use write::{
 
 use crate::compare::{Digester, Kind};
 use crate::policy::{Config, Mode};
-use crate::report::{Finding, Report, Verdict};
+use crate::report::{Controller, Finding, Report, Verdict};
 use judge::{Judge, State};
 use memory::share;
 use namespaces::Namespaces;
@@ -78,6 +78,11 @@ impl Engine {
 
     pub fn set_config(&self, config: Config) {
         self.config.store(Arc::new(config));
+    }
+
+    /// Gives findings at least this much room, whatever their share of the configured memory.
+    pub fn reserve_for_findings(&self, bytes: usize) {
+        self.state.lock().ledger.reserved = bytes;
     }
 
     fn setting<'a>(&'a self, config: &'a Config, now: Now, ceiling: Mode) -> Setting<'a> {
@@ -142,6 +147,12 @@ impl Engine {
         decision
     }
 
+    /// Says that a DELETE was allowed unexamined. A rejection now could keep its object from coming back.
+    pub fn missed_delete(&self, now: Now) {
+        let wait = self.config.load().thresholds.breakers.wait_for_missing.0;
+        self.state.lock().holds.in_doubt_until = now.steady + wait;
+    }
+
     /// Counts a write from an audit log whose contents are unknown, or that failed.
     pub fn observe_request(&self, request: &Request<'_>, now: Now) {
         let config = self.config.load();
@@ -161,6 +172,12 @@ impl Engine {
             RequestResult::Updated => drop(judge.unexamined(&scene, true)),
             RequestResult::Failed(cause) => judge.failed(&scene, cause),
         }
+    }
+
+    /// Forgets the objects that will never be written again, known by [`Target::key`]. Their findings stay.
+    /// It takes time in proportion to the entries that are left, and gives their number.
+    pub fn forget(&self, is_finished: impl Fn(u64) -> bool) -> usize {
+        self.state.lock().forget_objects(&is_finished)
     }
 
     /// Says that a watch supplies namespaces: from now on, nothing in an unknown one is acted on.
@@ -216,20 +233,21 @@ impl Engine {
     /// The controllers that have findings, and those findings, worst first. Expired ones are left
     /// out. Two reports are equal unless something was written, ended or expired between them.
     pub fn report(&self, now: Now) -> Report {
-        Self::extract(self.swept(now), None)
+        let all = self.swept(now).ledger.extract(None);
+        sorted(all)
+    }
+
+    /// Like [`Self::report`], with no second copy of the findings.
+    pub fn into_report(self, now: Now) -> Report {
+        let all = self.swept(now).ledger.extract(None);
+        drop(self);
+        sorted(all)
     }
 
     /// Like [`Self::report`], for one controller, as of the last call of [`Self::revisions`] or later.
     pub fn report_of(&self, controller: &str) -> Report {
-        Self::extract(self.state.lock(), Some(self.digester.keyed(controller)))
-    }
-
-    fn extract(state: MutexGuard<'_, State>, controller: Option<u64>) -> Report {
-        let (mut controllers, mut findings) = state.ledger.extract(controller);
-        drop(state);
-        controllers.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        findings.sort_unstable_by(|a, b| a.worst_first(b));
-        Report { controllers, findings: findings.into_iter().map(Arc::<Finding>::unwrap_or_clone).collect() }
+        let own = self.state.lock().ledger.extract(Some(self.digester.keyed(controller)));
+        sorted(own)
     }
 
     /// Each controller that has findings, with a number that moves whenever its report does.
@@ -240,7 +258,7 @@ impl Engine {
     pub fn gauges(&self, now: Now) -> Gauges {
         let state = self.swept(now);
         let open_breakers = state.lives.open_breakers(now.steady) + state.habits.open_breakers(now.steady);
-        Gauges { open_breakers, findings: state.ledger.ongoing() }
+        Gauges { open_breakers, findings: state.ledger.ongoing(), dropped_findings: state.ledger.dropped }
     }
 
     /// Carries on from a stored report, on becoming the active replica. Call it before the first
@@ -251,4 +269,11 @@ impl Engine {
         state.forget_writes();
         state.ledger.restore(&report.controllers, report.findings, &self.digester, now, room);
     }
+}
+
+/// Takes too long to be done under the lock.
+fn sorted((mut controllers, mut findings): (Vec<Controller>, Vec<Arc<Finding>>)) -> Report {
+    controllers.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    findings.sort_unstable_by(|a, b| a.worst_first(b));
+    Report { controllers, findings: findings.into_iter().map(Arc::unwrap_or_clone).collect() }
 }

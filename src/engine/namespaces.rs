@@ -1,7 +1,5 @@
 //! What is known of namespaces: their mode, whether they are ending, and which incarnation they are.
 
-use std::time::Duration;
-
 use foldhash::HashMap;
 
 use super::Namespace;
@@ -31,6 +29,6 @@ impl Namespaces {
     /// Puts all that is remembered in a namespace out of reach. It is evicted in time.
     pub fn forget(&mut self, id: u64) {
         self.deletions += 1;
-        self.epochs.change(id, Room { bytes: 1 << 19, now: Duration::ZERO }, |epoch| *epoch = self.deletions);
+        self.epochs.change(id, Room { bytes: 1 << 19, ..Room::default() }, |epoch| *epoch = self.deletions);
     }
 }

@@ -63,6 +63,8 @@ pub struct Scene<'a> {
     pub name: &'a str,
     /// A digest of the resource, the namespace and the name. It leaves out the API version.
     pub object_id: u64,
+    /// Its [`Target::key`], by which the engine can be told to forget it.
+    target_key: u64,
     pub mode: Mode,
     /// The stored object, or else the one being created. Unknown in some audit logs.
     pub object: Option<&'a Object<'a>>,
@@ -89,7 +91,7 @@ impl Setting<'_> {
 }
 
 fn room(config: &Config, now: Now, share: usize) -> Room {
-    Room { bytes: (usize::from(config.memory_mib.get()) << 20) / 32 * share, now: now.steady }
+    Room { bytes: (usize::from(config.memory_mib.get()) << 20) / 32 * share, now: now.steady, object: 0 }
 }
 
 /// The key of an object in every memory.
@@ -139,6 +141,7 @@ impl<'a> Scene<'a> {
             namespace_id: digester.fast(namespace),
             name,
             object_id: object_id(digester, namespaces, &resource, namespace, name),
+            target_key: Target { name, ..target }.key(),
             resource,
             mode: mode.min(if known.is_some() { ceiling } else { Mode::Audit }),
             object,
@@ -147,7 +150,9 @@ impl<'a> Scene<'a> {
         if let Some(object) = object {
             scene.heed(&object.meta);
         }
-        if let Some(Objects::Updated(_, new)) = objects {
+        if let Some(Objects::Updated(old, new)) = objects
+            && !std::ptr::eq(old.json.text(), new.json.text())
+        {
             scene.heed(&new.meta);
         }
         Some(scene)
@@ -171,7 +176,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn room(&self, share: usize) -> Room {
-        room(self.config, self.now, share)
+        Room { object: self.target_key, ..room(self.config, self.now, share) }
     }
 
     /// Hooks and the `helm` command repeat themselves by design: they are counted, and no more.

@@ -22,6 +22,10 @@ impl Remembered for Tally {
 }
 
 impl Unlogged {
+    pub fn forget(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+        self.0.forget(is_finished)
+    }
+
     pub fn updated(&mut self, clerk: &mut Clerk<'_, '_>) {
         let scene = clerk.scene;
         // Healthy controllers rewrite status, scale and endpoints hundreds of times a minute.

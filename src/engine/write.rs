@@ -1,7 +1,9 @@
 //! What the engine is told: writes, the time, and facts about the cluster.
 
+use std::hash::BuildHasher;
 use std::time::Duration;
 
+use foldhash::quality::FixedState;
 use jiff::Timestamp;
 
 use crate::compare::Json;
@@ -51,6 +53,13 @@ pub struct Target<'a> {
     pub namespace: &'a str,
     /// The object's own name wins over this, since some requests carry none.
     pub name: &'a str,
+}
+
+impl Target<'_> {
+    /// Stands for the object's name, through all its incarnations and subresources.
+    pub fn key(&self) -> u64 {
+        FixedState::default().hash_one((self.group, self.resource, self.namespace, self.name))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -16,7 +16,7 @@ const NEVER: &[(&str, &str)] = &[
     ("authentication.k8s.io", "*"),
     ("authorization.k8s.io", "*"),
     ("metrics.k8s.io", "*"),
-    ("churnguard.dev", "*"),
+    (crate::report::GROUP, "*"),
 ];
 
 /// OpenShift has many more review resources, in groups that also hold stored ones.

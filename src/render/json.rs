@@ -1,7 +1,7 @@
 //! The report for programs: every finding as it is stored, worst first.
 
 use std::collections::BTreeSet;
-use std::fmt::Write as _;
+use std::io::{self, Write};
 
 use serde::Serialize;
 
@@ -32,36 +32,50 @@ struct Group<'a> {
     count: u64,
 }
 
-pub fn render(view: &View<'_>) -> anyhow::Result<String> {
+/// Writes as it goes, since this is the one format that grows with every finding.
+pub fn write(view: &View<'_>, mut out: impl Write) -> io::Result<()> {
     let groups = view.problems.iter().filter(|problem| problem.findings.len() > 1);
-    let json = serde_json::to_string_pretty(&Document {
-        controllers: &view.report.controllers,
-        findings: view.problems.iter().flat_map(|p| &p.findings).copied().collect(),
-        groups: groups
-            .map(|problem| Group {
-                kind: problem.worst.kind,
-                controller: problem.controller(),
-                resource: &problem.worst.resource,
-                fields: &problem.worst.fields,
-                namespaces: problem.namespaces(),
-                count: problem.sum(|f| f.count),
-            })
-            .collect(),
-        blind: view.blind,
-        notes: &view.origin.notes,
-    })?;
+    serde_json::to_writer_pretty(
+        Escaping(&mut out),
+        &Document {
+            controllers: &view.report.controllers,
+            findings: view.problems.iter().flat_map(|p| &p.findings).copied().collect(),
+            groups: groups
+                .map(|problem| Group {
+                    kind: problem.worst.kind,
+                    controller: problem.controller(),
+                    resource: &problem.worst.resource,
+                    fields: &problem.worst.fields,
+                    namespaces: problem.namespaces(),
+                    count: problem.sum(|f| f.count),
+                })
+                .collect(),
+            blind: view.blind,
+            notes: &view.origin.notes,
+        },
+    )?;
 
-    // JSON lets DEL, C1 controls and bidi marks stand raw in a string, and terminals obey them.
-    let mut out = String::with_capacity(json.len() + 1);
-    for c in json.chars() {
-        if c >= '\u{7f}' && is_unprintable(c) {
-            for unit in c.encode_utf16(&mut [0; 2]) {
-                write!(out, "\\u{unit:04x}")?;
-            }
-        } else {
-            out.push(c);
+    writeln!(out)
+}
+
+/// JSON lets DEL, C1 controls and bidi marks stand raw in a string, and terminals obey them.
+struct Escaping<W>(W);
+
+impl<W: Write> Write for Escaping<W> {
+    /// serde_json never splits a character between two writes.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let text = str::from_utf8(bytes).map_err(io::Error::other)?;
+        let mut done = 0;
+        for (at, obeyed) in text.match_indices(|c| c >= '\u{7f}' && is_unprintable(c)) {
+            self.0.write_all(&bytes[done..at])?;
+            obeyed.encode_utf16().try_for_each(|unit| write!(self.0, "\\u{unit:04x}"))?;
+            done = at + obeyed.len();
         }
+        self.0.write_all(&bytes[done..])?;
+        Ok(bytes.len())
     }
-    out.push('\n');
-    Ok(out)
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! `problem` groups the findings, `card` words each group once, and every format lays out those
 //! words. Text from a cluster reaches a format only through `prose`, which makes it printable; the
-//! format then escapes its own syntax. Nothing here does I/O or reads a clock.
+//! format then escapes its own syntax. Nothing here opens a file or reads a clock.
 
 mod card;
 mod diagnosis;
@@ -17,6 +17,8 @@ mod ranking;
 mod tests;
 mod text;
 mod top;
+
+use std::io::Write;
 
 use jiff::Timestamp;
 
@@ -93,14 +95,21 @@ impl<'a> View<'a> {
         Self { terminal, ..self }
     }
 
-    pub fn render(&self, format: Format) -> anyhow::Result<String> {
-        Ok(match format {
+    pub fn write(&self, format: Format, out: &mut dyn Write) -> anyhow::Result<()> {
+        let text = match format {
+            Format::Json => return Ok(json::write(self, out)?),
             Format::Text => text::render(self)?,
-            Format::Json => json::render(self)?,
             Format::Markdown => markdown::render(self)?,
             Format::Html => html::render(self),
             Format::Junit => junit::render(self)?,
-        })
+        };
+        Ok(out.write_all(text.as_bytes())?)
+    }
+
+    pub fn render(&self, format: Format) -> anyhow::Result<String> {
+        let mut text = Vec::new();
+        self.write(format, &mut text)?;
+        Ok(String::from_utf8(text)?)
     }
 
     /// One row for each controller.

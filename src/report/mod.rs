@@ -11,6 +11,10 @@ use serde::{Deserialize, Serialize};
 pub use finding::{Cause, FieldValues, Finding, FindingKey, FindingKind, Severity};
 pub use totals::{Action, Controller, Totals, Verdict};
 
+/// The API group and resource under which reports are stored.
+pub const GROUP: &str = "churnguard.dev";
+pub const RESOURCE: &str = "churnreports";
+
 /// Everything known about churn at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {

@@ -66,6 +66,10 @@ impl<'a> Review<'a> {
         }
     }
 
+    pub fn is_delete(&self) -> bool {
+        self.operation == "DELETE"
+    }
+
     /// What the engine is to judge; `None` for a CONNECT, which writes nothing.
     pub fn write(&self) -> Result<Option<Write<'_>>, Fault> {
         let new = || self.new.clone().ok_or(Fault::Shape("request.object"));

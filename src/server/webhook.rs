@@ -20,7 +20,7 @@ use super::{
 use crate::{
     clock,
     engine::{Decision, Engine, Notice, Operation, Write},
-    report::Verdict,
+    report::{self, Verdict},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,6 +91,9 @@ impl Webhook {
             }
             Err(fault) => {
                 if stage == Stage::Validate && !review.dry_run {
+                    if review.is_delete() {
+                        self.engine.missed_delete(clock::now());
+                    }
                     self.metrics.count_fault(fault);
                     self.count(&review, &Decision::plain(Verdict::Unexamined));
                 }
@@ -103,7 +106,7 @@ impl Webhook {
         let Some(write) = review.write()? else {
             return Ok(Answer::default());
         };
-        if (write.target.group, write.target.resource) == ("churnguard.dev", "churnreports") {
+        if (write.target.group, write.target.resource) == (report::GROUP, report::RESOURCE) {
             return Ok(self.own_write(&write));
         }
         if stage == Stage::Mutate {

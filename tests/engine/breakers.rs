@@ -211,3 +211,11 @@ fn a_jump_of_the_system_clock_moves_no_breaker_and_no_finding() {
         assert!(finding.count == 4 && !finding.ended && finding.first_seen <= finding.last_seen);
     }
 }
+
+#[test]
+fn nothing_is_rejected_for_ten_seconds_after_a_delete_that_was_not_examined() {
+    let mut sim = tripped();
+    sim.engine.missed_delete(sim.now);
+    assert!(sim.wait(9.0).recreate(&widget("a")).is_some());
+    assert!(sim.wait(1.0).recreate(&widget("a")).is_none());
+}

@@ -2,10 +2,10 @@
 
 use churnguard::compare::MAX_DEPTH;
 use churnguard::engine::Outcome;
-use churnguard::report::Verdict;
+use churnguard::report::{FindingKind, Verdict};
 use serde_json::json;
 
-use crate::objects::{deployment, widget, with};
+use crate::objects::{deployment, time, widget, with};
 use crate::sim::{OPERATOR, OTHER, Sim};
 
 #[test]
@@ -21,6 +21,33 @@ fn a_flood_between_each_delete_and_its_create_does_not_hide_the_loop() {
     });
     // The flood evicts the first grave, and from then on the name is kept.
     assert_eq!(verdicts, [Verdict::Changed, Verdict::Recreate, Verdict::Recreate, Verdict::Recreate]);
+}
+
+#[test]
+fn churn_that_goes_round_more_objects_than_fit_is_still_found() {
+    let labelled = |name: &str, round: u32| {
+        with(&widget(name), json!({"metadata": {"labels": {"side": (round % 2).to_string()}}}))
+    };
+    for kind in [FindingKind::NoOp, FindingKind::Cosmetic, FindingKind::Fight, FindingKind::Recreate] {
+        let mut sim = Sim::new("memoryMiB: 1");
+        for round in 0..7 {
+            for name in (0..1000).map(|n| format!("object-{n}")) {
+                let stamped =
+                    with(&widget(&name), json!({"metadata": {"annotations": {"seen": time(round)}}}));
+                match kind {
+                    _ if round == 0 => sim.plant(&stamped),
+                    FindingKind::NoOp => drop(sim.touch(&stamped)),
+                    FindingKind::Cosmetic => drop(sim.update(&stamped)),
+                    FindingKind::Fight => drop(
+                        sim.by([OPERATOR, OTHER][usize::from(round % 2 == 0)])
+                            .update(&labelled(&name, round)),
+                    ),
+                    _ => drop(sim.recreate(&widget(&name))),
+                }
+            }
+        }
+        assert_eq!(sim.findings().first().map(|finding| finding.kind), Some(kind));
+    }
 }
 
 #[test]

@@ -154,3 +154,20 @@ fn a_secret_that_comes_back_with_a_fresh_key_is_hot() {
     );
     assert_eq!(finding.fields, ["data.key"]);
 }
+
+#[test]
+fn a_settled_loop_still_notices_a_difference_on_either_side() {
+    let (mut sim, widget) = (Sim::new(""), widget("a"));
+    let added = with(&widget, json!({"spec": {"added": 1}}));
+    let [repainted, added_and_repainted] =
+        [&widget, &added].map(|it| with(it, json!({"spec": {"colour": "pink"}})));
+    sim.create(&widget);
+    let mut turn = |deleted: &Value, created: &Value| {
+        sim.plant(deleted);
+        sim.recreate(created).unwrap().verdict
+    };
+    for (deleted, created) in [(&added_and_repainted, &widget), (&added, &repainted)] {
+        assert_eq!([(); 4].map(|()| turn(&added, &widget))[1..], [Verdict::Recreate; 3]);
+        assert_eq!(turn(deleted, created), Verdict::Changed);
+    }
+}

@@ -197,3 +197,19 @@ fn no_format_and_no_error_shows_a_secret() {
         assert!(!output.contains(secret), "{output}");
     }
 }
+
+#[test]
+fn findings_are_kept_beyond_the_guards_share_of_memory() {
+    const NAMESPACES: usize = 600;
+    let writes = writes_to("unchanged");
+    let log = joined((0..NAMESPACES).flat_map(|n| {
+        writes.iter().map(move |write| {
+            let mut write = write.clone();
+            shift(&mut write, &format!("{n}m"));
+            write.to_string().replace("shop", &format!("shop-{n}"))
+        })
+    }));
+    let folder = Folder::new().with("audit.log", log).with("small.yaml", "memoryMiB: 1");
+    let report = folder.sh("scan audit.log --config small.yaml -o json").json();
+    assert_eq!(report["findings"].as_array().unwrap().len(), NAMESPACES);
+}

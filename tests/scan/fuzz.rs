@@ -103,7 +103,7 @@ proptest! {
         let folder = Folder::new().with("audit.log", text);
         let scan = Scan { paths: &[folder.0.path().into()], since: None, until: None };
         let engine = Engine::new(Config::default(), [0; 16]);
-        let scanned = scan.run(&engine, &ProgressBar::hidden()).unwrap();
+        let scanned = scan.run(engine, &ProgressBar::hidden()).unwrap();
 
         let total = scanned.contents.total;
         prop_assert!(total.events + total.not_events.count >= lines);

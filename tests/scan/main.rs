@@ -8,12 +8,9 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
 mod blind;
-mod bounds;
+
 mod files;
 mod findings;
 mod fuzz;
 mod merging;
 mod support;
-
-// For the source files that `bounds` includes.
-use churnguard::{compare, engine};

@@ -102,3 +102,30 @@ fn a_log_too_large_to_sort_in_memory_goes_through_a_temporary_file() {
     let ran = folder.sh("TMPDIR=absent scan audit.log - < audit.log");
     ran.failed("cannot sort the log in a temporary file");
 }
+
+/// Far more objects than stay in memory, each written in turn, among others that come and go.
+#[test]
+fn objects_that_rest_on_disk_or_are_done_with_change_no_count() {
+    const OBJECTS: usize = 400;
+    let mut cart = writes_to("cart");
+    cart.sort_by_key(|event| event["requestReceivedTimestamp"].to_string());
+    let mut log = Vec::new();
+    for (turn, write) in cart.iter().enumerate() {
+        for object in 0..OBJECTS {
+            for name in [format!("cart-{object}"), format!("once-{turn}-{object}")] {
+                let mut event = write.clone();
+                shift(&mut event, &format!("{}ms", turn * 60_000 + object * 100));
+                event["auditID"] = format!("{turn}-{name}").into();
+                event["objectRef"]["name"] = name.clone().into();
+                event["responseObject"]["metadata"]["name"] = name.clone().into();
+                event["responseObject"]["spec"]["padding"] =
+                    " ".repeat(if name.starts_with('c') { 8000 } else { 0 }).into();
+                log.push(event);
+            }
+        }
+    }
+    let report = scan(log_of(&log)).json();
+    let [finding] = &report["findings"].as_array().unwrap()[..] else { panic!("{report:#}") };
+    assert_eq!(finding["kind"], "cosmetic");
+    assert_eq!((&finding["count"], &finding["objectCount"]), (&(6 * OBJECTS).into(), &OBJECTS.into()));
+}

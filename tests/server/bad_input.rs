@@ -117,3 +117,15 @@ async fn a_review_as_people_save_it_reads_like_a_clean_one() {
     let response = server.connect().validate(saved).response();
     assert_eq!(response["auditAnnotations"]["verdict"], "no_op");
 }
+
+#[tokio::test]
+async fn a_delete_that_was_not_examined_holds_off_the_rejection_of_others() {
+    let server = Server::start(&["--mode=strict"]).await;
+    let mut client = server.connect();
+    let mut is_allowed = |body: &str| client.validate(body).response()["allowed"] == true;
+    let (delete, create) = (sample("delete"), sample("create"));
+    assert!(is_allowed(&delete) && is_allowed(&create) && !is_allowed(&delete));
+
+    assert!(is_allowed(&with_object("null")) && !is_allowed(&delete));
+    assert!(is_allowed(&with_object("null").replace("UPDATE", "DELETE")) && is_allowed(&delete));
+}

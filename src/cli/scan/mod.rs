@@ -53,7 +53,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let scan = Scan { paths: &args.paths, since: args.since, until: args.until };
     // A bundle's file names are as untrusted as its contents.
     let mut scanned = scan
-        .run(&engine, &progress()?)
+        .run(engine, &progress()?)
         .map_err(|error| anyhow!("{}", printable(&format!("{:#}", anyhow!(error)))))?;
 
     let mut origin =
@@ -62,7 +62,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     origin.notes.extend(filtered);
     let (report, blind) = (&scanned.report, notes::blind(&scanned));
     let view = View::new(report, &origin).blind(blind).quiet(notes::quiet(scanned.shown));
-    super::print(&view.on(output::terminal()).render(args.output.format)?)?;
+    super::print_with(|out| view.on(output::terminal()).write(args.output.format, out))?;
     Ok(match (args.check, blind) {
         (false, _) => ExitCode::SUCCESS,
         (true, None) => output::exit_code(report),

@@ -15,7 +15,14 @@ pub fn source(contents: &Contents) -> String {
 
 pub fn all(scanned: &Scanned) -> Vec<String> {
     let contents = &scanned.contents;
-    coverage(&contents.total, scanned.shown).chain(losses(contents)).collect()
+    let dropped = (scanned.dropped > 0).then(|| {
+        let findings = counted(scanned.dropped, "finding");
+        format!(
+            "Had no room for {findings}, those that were active longest ago. Scan a shorter period \
+             with --since and --until."
+        )
+    });
+    coverage(&contents.total, scanned.shown).chain(losses(contents)).chain(dropped).collect()
 }
 
 /// Why a report without findings does not mean that there was no churn.
@@ -25,6 +32,8 @@ pub fn blind(scanned: &Scanned) -> Option<&'static str> {
         None
     } else if contents.is_incomplete() {
         Some("Part of the input was damaged or skipped, and may hold churn.")
+    } else if scanned.dropped > 0 {
+        Some("There was no room for some findings, and the filters might have kept one of those.")
     } else if total.writes == 0 {
         Some("The log has no write at the stage ResponseComplete. Check that the audit policy logs them.")
     } else if scanned.shown.judged == 0 {

@@ -156,7 +156,7 @@ impl Resource for ChurnReport {
     }
 
     fn group((): &()) -> Cow<'_, str> {
-        "churnguard.dev".into()
+        crate::report::GROUP.into()
     }
 
     fn version((): &()) -> Cow<'_, str> {
@@ -164,7 +164,7 @@ impl Resource for ChurnReport {
     }
 
     fn plural((): &()) -> Cow<'_, str> {
-        "churnreports".into()
+        crate::report::RESOURCE.into()
     }
 
     fn meta(&self) -> &ObjectMeta {

@@ -4,6 +4,7 @@ mod agreement;
 mod dangling;
 mod failing;
 mod metadata;
+mod policy;
 
 use std::fs;
 use std::path::PathBuf;
@@ -27,7 +28,8 @@ async fn log_of(namespace: &Namespace<'_>, actors: &[&Actor]) -> PathBuf {
         }
         let logged = |actor: &&Actor| {
             let user = format!(r#""user":{{"username":"{}""#, actor.name);
-            log.matches(&user).count() >= actor.sent().len()
+            let writes = log.lines().filter(|line| !line.contains(r#""verb":"get""#));
+            writes.filter(|line| line.contains(&user)).count() >= actor.sent().len()
         };
         actors.iter().all(logged).then_some(log)
     })
