@@ -25,12 +25,6 @@ pub struct OutputArgs {
     pub filter: Filter,
 }
 
-impl OutputArgs {
-    pub fn print(&self, report: &Report, origin: &Origin) -> Result<()> {
-        super::print(&View::new(report, origin).on(terminal()).render(self.format)?)
-    }
-}
-
 /// What standard output can show.
 pub fn terminal() -> Terminal {
     let stdout = console::Term::stdout();
@@ -76,6 +70,11 @@ impl ExitReportArgs {
     pub fn prepare(&self) -> Result<()> {
         self.report.iter().try_for_each(|path| write_file(path, ""))?;
         self.filter.require_live_kinds()
+    }
+
+    /// The filters that decide the exit code, if any do.
+    pub fn gate(&self) -> Option<&Filter> {
+        self.check.then_some(&self.filter)
     }
 
     /// Takes the counts that the guard carries on from, which `--check` leaves out. Only the first call counts.

@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt as _};
 
-use crate::cluster::{Coverage, Error, Heartbeat};
+use super::filter::Filter;
+use crate::cluster::{Coverage, Error, Guard, Heartbeat};
 use crate::policy::{Glob, MODE_KEY, Mode, qualified};
 
 /// The namespaces that a label selector picks, each with its mode label.
@@ -29,6 +30,26 @@ fn if_allowed<T: Default>(listed: Result<T, Error>) -> Result<T, Error> {
         Err(Error::Forbidden { .. }) => Ok(T::default()),
         listed => listed,
     }
+}
+
+/// Fails if the filters ask about something that the guard does not judge. Returns notes on doubtful ones.
+///
+/// With `may_come`, an unknown resource that has its group only gets a note: a test suite may install and remove it.
+pub async fn require_judged(
+    client: &Client,
+    guard: &Guard,
+    filter: &Filter,
+    may_come: bool,
+) -> Result<Vec<String>, Error> {
+    let coverage = &guard.coverage;
+    // The guard's own account would blame the network.
+    if let Some(problem) = coverage.problem.clone().filter(|_| coverage.edited) {
+        return Err(Error::Blind(problem));
+    }
+    let heartbeat = guard.heartbeat().await?;
+    let mut notes = require_watched(client, coverage, &heartbeat, filter.namespaces()).await?;
+    notes.extend(require_resources(client, coverage, filter.resources(), may_come).await?);
+    Ok(notes)
 }
 
 /// Fails if the guard would find nothing, whatever happened, in one of these namespaces; or with none given, anywhere.
@@ -94,9 +115,7 @@ pub async fn require_watched(
 }
 
 /// Fails if one of these patterns matches no resource that the guard watches.
-///
-/// With `may_come`, one that has its group and is unknown only gets a note: a test suite may install and remove it.
-pub async fn require_resources(
+async fn require_resources(
     client: &Client,
     coverage: &Coverage,
     patterns: &[Glob],

@@ -10,5 +10,5 @@ mod watch;
 pub use config::{Config, ConfigError, Rule};
 pub use glob::Glob;
 pub use mode::{MODE_KEY, Mode, Subject};
-pub use thresholds::{Breakers, Findings, Rate, Span, Thresholds};
+pub use thresholds::{Breakers, Findings, Rate, Span, Thresholds, duration_within};
 pub use watch::{Watch, qualified};

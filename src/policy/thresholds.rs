@@ -1,6 +1,7 @@
 //! How much churn raises a finding or opens a breaker, and for how long.
 
 use std::num::NonZeroU16;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::SignedDuration;
@@ -26,15 +27,16 @@ impl TryFrom<String> for Span {
 
     fn try_from(text: String) -> Result<Self, String> {
         // A year keeps every sum of spans far from overflow.
-        let year = SignedDuration::from_hours(24 * 365);
-        text.parse::<SignedDuration>()
-            .ok()
-            .filter(|span| span.is_positive() && *span <= year)
-            .map(|span| Self(span.unsigned_abs()))
-            .ok_or_else(|| {
-                format!("{text:?} is not a time such as 500ms, 30s, 10m or 24h, above zero and up to a year")
-            })
+        duration_within(&text, Duration::from_nanos(1)..=Duration::from_hours(24 * 365)).map(Self).ok_or_else(
+            || format!("{text:?} is not a time such as 500ms, 30s, 10m or 24h, above zero and up to a year"),
+        )
     }
+}
+
+/// Reads a length of time, in a file or a flag.
+pub fn duration_within(text: &str, allowed: RangeInclusive<Duration>) -> Option<Duration> {
+    let duration = Duration::try_from(text.parse::<SignedDuration>().ok()?).ok()?;
+    allowed.contains(&duration).then_some(duration)
 }
 
 /// So many times within so long.

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kube::Client;
 use tokio::process::Child;
 use tokio::time::{Instant, sleep_until};
@@ -18,6 +18,7 @@ use super::output::{OutputArgs, exit_code, terminal, write_file};
 use super::window::Window;
 use super::{COULD_NOT_TELL, scope};
 use crate::cluster::{self, Guard, Listing, Observation, Target};
+use crate::policy::duration_within;
 use crate::render::{Format, Origin, View, counted};
 use crate::report::Report;
 use command::Interruptions;
@@ -49,9 +50,8 @@ pub struct Args {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<SignedDuration>().ok().and_then(|span| Duration::try_from(span).ok());
-    let within = parsed.filter(|span| !span.is_zero() && *span <= LONGEST_DURATION);
-    within.ok_or("expected a length of time up to 24h, such as 90s, 5m or 1h30m")
+    duration_within(text, Duration::from_nanos(1)..=LONGEST_DURATION)
+        .ok_or("expected a length of time up to 24h, such as 90s, 5m or 1h30m")
 }
 
 /// What is known so far. It outlives an error, which may come after COMMAND has failed or churn was seen.
@@ -117,7 +117,7 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
     let client = cluster::connect(&args.target).await?;
     let guard = Guard::find(&client).await?;
     let mut before = cluster::list_reports(&client).await?;
-    require_scope(&client, &guard, args).await?;
+    scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?;
 
     // The guard's clock read `since` at some moment between these two, so each end of the window
     // is reckoned from the one that widens it.
@@ -166,7 +166,9 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
 
     // A namespace may have been turned off meanwhile, which leaves no gap in the guard's probes.
     let guard = Guard::find(&client).await?;
-    outcome.notes.extend(require_scope(&client, &guard, args).await?);
+    outcome
+        .notes
+        .extend(scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?);
     let mut found = outcome.report.clone();
     args.output.filter.apply(&mut found);
     ensure!(
@@ -174,20 +176,6 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
         "a report is at its size limit, and the findings that it left out may match; `churnguard report` names it"
     );
     Ok(())
-}
-
-/// Fails if the filters ask about something that the guard does not judge. Returns notes on doubtful ones.
-async fn require_scope(client: &Client, guard: &Guard, args: &Args) -> Result<Vec<String>, cluster::Error> {
-    let (filter, coverage) = (&args.output.filter, &guard.coverage);
-    // The guard's own account would blame the network.
-    if let Some(problem) = coverage.problem.clone().filter(|_| coverage.edited) {
-        return Err(cluster::Error::Blind(problem));
-    }
-    let heartbeat = guard.heartbeat().await?;
-    let mut notes = scope::require_watched(client, coverage, &heartbeat, filter.namespaces()).await?;
-    let may_come = !args.command.is_empty();
-    notes.extend(scope::require_resources(client, coverage, filter.resources(), may_come).await?);
-    Ok(notes)
 }
 
 /// Waits for the deadline, showing what has been found. Ends early once the guard is known to be blind.

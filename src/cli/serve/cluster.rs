@@ -7,9 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use kube::Client;
 use tokio::sync::watch;
 
 use super::{Args, Guard, Missing};
+use crate::cli::{filter::Filter, scope};
 use crate::cluster::{self, Address, Endpoint, Hooks, Member, Placement, Settings, State, Target};
 
 pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
@@ -27,7 +29,7 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
         ca_bundle: certificate.context("no certificate")?.chain_pem().into(),
     });
     let member = Member::new(Settings {
-        client,
+        client: client.clone(),
         engine: guard.engine.clone(),
         identity: format!("{}/{}", guard.address, std::process::id()),
         placement: Placement::Outside,
@@ -36,6 +38,7 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
     });
 
     let mut states = member.state();
+    let (mut gate, mut refusal) = (args.exit_report.gate(), None);
     let follow = async {
         loop {
             tokio::select! {
@@ -43,6 +46,12 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
                     let State { active, called, .. } = *states.borrow_and_update();
                     if active {
                         args.exit_report.start_from(|| guard.engine.report(crate::clock::now()));
+                    }
+                    if let Some(filter) = gate.take_if(|_| called) {
+                        refusal = require_judged(&client, filter).await.err();
+                    }
+                    if refusal.is_some() {
+                        guard.shutdown.cancel();
                     }
                     guard.metrics.probe_success.set(called.into());
                     guard.control.set_ready(called && !guard.shutdown.is_cancelled());
@@ -57,9 +66,19 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
         }
     };
     tokio::select! {
-        outcome = member.run(guard.notices, guard.shutdown.clone()) => Ok(outcome?),
+        outcome = member.run(guard.notices, guard.shutdown.clone()) => outcome?,
         never = follow => match never {},
     }
+    refusal.map_or(Ok(()), |error| Err(error.into()))
+}
+
+/// A filter that cannot match would make `--check` pass whatever the suite does.
+async fn require_judged(client: &Client, filter: &Filter) -> Result<(), cluster::Error> {
+    let registered = cluster::Guard::find(client).await?;
+    for note in scope::require_judged(client, &registered, filter, true).await? {
+        tracing::info!("{note}");
+    }
+    Ok(())
 }
 
 /// An address of all interfaces cannot be called, but loopback is among them.

@@ -2,8 +2,8 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use anyhow::{Context, Result, ensure};
-use jiff::SignedDuration;
+use anyhow::{Context, Result};
+
 use kube::Client;
 use tokio::{
     sync::watch,
@@ -16,6 +16,7 @@ use crate::{
         self, Address, Endpoint, Heartbeat, Member, NAME, Placement, Settings, State, active_pod::ActivePod,
         certificate::Keeper,
     },
+    policy::duration_within,
     server::{Control, Metrics},
     tls::{
         self, Resolver,
@@ -42,9 +43,8 @@ pub struct InstalledArgs {
 }
 
 fn period(text: &str) -> Result<Duration> {
-    let period = Duration::try_from(text.parse::<SignedDuration>()?)?;
-    ensure!((SHORTEST_PERIOD..=LONGEST_PERIOD).contains(&period), "it must be between 5s and 2160h");
-    Ok(period)
+    duration_within(text, SHORTEST_PERIOD..=LONGEST_PERIOD)
+        .context("expected a length of time from 5s to 2160h")
 }
 
 pub async fn run(args: &Args, guard: Guard) -> Result<()> {

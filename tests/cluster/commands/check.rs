@@ -226,6 +226,16 @@ async fn serve_gates_a_suite_by_itself() {
     assert_eq!(suite(Some(("faulty-again", 6))).await, (Some(1), 6), "an earlier run's counts");
     assert_eq!(suite(Some(("fixed-again", 0))).await, (Some(0), 0), "an earlier run's findings");
 
+    for (flag, cause) in
+        [("--resource=cm", "write it as configmaps"), ("-n=kube-system", "not called for the namespace")]
+    {
+        let guard = plane.guard().args(&["--check", flag]).spawn();
+        let status = eventually("the refusal", async || guard.process.exited()).await;
+        assert!(status.code() == Some(2) && guard.log().contains(cause), "{status}: {}", guard.log());
+        let registered = ["get", "validatingwebhookconfigurations", "-o=name"];
+        assert_eq!(plane.kubectl(&registered).await.ok(), "");
+    }
+
     let guard = plane.guard().args(&["--check"]).start().await;
     operator.create(&objects::config_map("seen", "")).await.unwrap();
     let off = ["annotate", "validatingwebhookconfiguration/churnguard", "churnguard.dev/off=true"];
