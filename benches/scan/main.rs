@@ -33,7 +33,10 @@ fn main() {
     let path = path.to_str().unwrap();
     let corpus = Corpus::with_bodies();
     for (level, corpus) in [("RequestResponse", &corpus), ("Metadata", &Corpus::without_bodies())] {
-        corpus.write(GIGABYTE, GIGABYTE, File::create(path).unwrap()).unwrap();
+        let file = File::create(path).unwrap();
+        corpus.write(GIGABYTE, GIGABYTE, &file).unwrap();
+        // Or the kernel would be writing it out during the run.
+        file.sync_all().unwrap();
         let ours = scan(path, drop);
         let (jq, _) = measure(Command::new("jq").args(["-n", COUNT_WRITES, path]), drop);
         table::heading(&format!("scan of 1 GB at {level} level"), "jq");

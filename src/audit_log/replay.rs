@@ -20,8 +20,8 @@ use crate::report::Cause;
 
 /// How many resources and namespaces the last unlogged `deletecollection` is remembered for.
 const MAX_SWEEPS: usize = 1024;
-/// The engine walks all that it remembers in order to forget, so it is told of at least this many at once.
-const FORGET_AT_ONCE: usize = 256;
+/// The engine walks all that it remembers in order to forget, so at least this many records pass in between.
+const FORGET_EVERY: usize = 1000;
 
 /// How many of the writes in the period the log showed, and how well.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,9 +44,9 @@ pub struct Replay<'a> {
     period: RangeInclusive<Timestamp>,
     objects: Objects<'a>,
     last_writes: LastWrites<'a>,
-    /// Objects past their last write that the engine still remembers, and how many to gather.
+    /// Objects past their last write that the engine still remembers, and the records until it is told.
     finished: HashSet<u64>,
-    forget_at: usize,
+    forget_in: usize,
     sweeps: LruCache<u64, Record>,
     services: Services,
     shown: Shown,
@@ -67,7 +67,7 @@ impl<'a> Replay<'a> {
             objects: Objects::new(spill),
             last_writes,
             finished: HashSet::default(),
-            forget_at: FORGET_AT_ONCE,
+            forget_in: FORGET_EVERY,
             sweeps: LruCache::new(MAX_SWEEPS),
             services: Services::new(start),
             shown: Shown::default(),
@@ -104,11 +104,12 @@ impl<'a> Replay<'a> {
         while let Some(object) = self.last_writes.pop_before(microsecond)? {
             self.objects.forget(object);
             self.finished.insert(object);
-            if self.finished.len() >= self.forget_at {
-                let remembered = self.engine.forget(|object| self.finished.contains(&object));
-                self.forget_at = FORGET_AT_ONCE.max(remembered / 8);
-                self.finished.clear();
-            }
+        }
+        self.forget_in -= 1;
+        if self.forget_in == 0 {
+            let remembered = self.engine.forget(|object| self.finished.contains(&object));
+            self.forget_in = FORGET_EVERY.max(remembered / 2);
+            self.finished.clear();
         }
         Ok(())
     }

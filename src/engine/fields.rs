@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::actors::{self, Tool};
 use super::clerk::Clerk;
 use super::field::{Author, Field, Symptom};
-use super::memory::{Memory, Remembered, Roster, share};
+use super::memory::{Memory, Remembered, Roster, Tag, share};
 use super::scene::Scene;
 use super::tally::{Due, Tally};
 use super::versions::Versions;
@@ -46,7 +46,7 @@ struct Group<'g, 'a> {
 const MOST_FIELDS: usize = 8;
 
 impl Fields {
-    pub fn forget(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+    pub fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
         self.0.forget(is_finished)
     }
 

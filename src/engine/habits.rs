@@ -6,7 +6,7 @@ use super::absorber::Absorber;
 use super::breaker::{Breaker, Terms};
 use super::clerk::{Clerk, REMIND_EVERY};
 use super::holds::Holds;
-use super::memory::{Memory, Remembered, Roster, share};
+use super::memory::{Memory, Remembered, Roster, Tag, share};
 use super::scene::Scene;
 use super::tally::Tally;
 use super::versions::Versions;
@@ -87,7 +87,7 @@ fn may_absorb(scene: &Scene<'_>) -> bool {
 }
 
 impl Habits {
-    pub fn forget(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+    pub fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
         self.0.forget(is_finished)
     }
 

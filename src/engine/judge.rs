@@ -11,6 +11,7 @@ use super::habits::Habits;
 use super::holds::Holds;
 use super::ledger::Ledger;
 use super::lives::Lives;
+use super::memory::Tag;
 use super::scene::{Object, Scene};
 use super::unlogged::Unlogged;
 use super::{Decision, Outcome, Patch, annotation};
@@ -33,7 +34,7 @@ pub struct State {
 
 impl State {
     /// Forgets what concerns only these objects, and gives the number of such entries that are left.
-    pub fn forget_objects(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+    pub fn forget_objects(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
         self.lives.forget(is_finished)
             + self.habits.forget(is_finished)
             + self.fields.forget(is_finished)

@@ -29,7 +29,7 @@ struct Slot<V> {
     value: V,
     bytes: usize,
     touched: Duration,
-    object: u64,
+    tag: Tag,
     /// How many more times it is passed over when its turn to be evicted comes.
     reprieves: u8,
 }
@@ -91,10 +91,7 @@ impl<V: Remembered> Memory<V> {
         let (tier, total) = &mut self.tiers[usize::from(value.is_suspect())];
         let bytes = OVERHEAD + size_of::<Slot<V>>() + value.heap_bytes();
         *total += bytes;
-        tier.insert(
-            key,
-            Slot { value, bytes, touched: room.now, object: room.object, reprieves: reprieves(key) },
-        );
+        tier.insert(key, Slot { value, bytes, touched: room.now, tag: room.tag, reprieves: reprieves(key) });
         self.evict(room);
         result
     }
@@ -106,10 +103,10 @@ impl<V: Remembered> Memory<V> {
     }
 
     /// Drops the entries that were last changed by a write of a finished object. Gives how many are left.
-    pub fn forget(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+    pub fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
         for (tier, total) in &mut self.tiers {
             tier.retain_with_order(|key, slot| {
-                let goes = is_finished(slot.object);
+                let goes = is_finished(slot.tag);
                 if goes {
                     self.open.remove(key);
                     *total -= slot.bytes;
@@ -146,8 +143,17 @@ impl<V: Remembered> Memory<V> {
 pub struct Room {
     pub bytes: usize,
     pub now: Duration,
-    /// The key of the object that is being written.
+    pub tag: Tag,
+}
+
+/// The object whose write changed an entry, by which the entry can be found and forgotten.
+#[derive(Clone, Copy, Default)]
+pub struct Tag {
+    /// Its [`super::Target::key`].
     pub object: u64,
+    pub namespace: u64,
+    /// Which incarnation of that namespace.
+    pub epoch: u64,
 }
 
 /// The shares of the configured memory, in 32nds.

@@ -174,10 +174,13 @@ impl Engine {
         }
     }
 
-    /// Forgets the objects that will never be written again, known by [`Target::key`]. Their findings stay.
-    /// It takes time in proportion to the entries that are left, and gives their number.
+    /// Forgets the objects that will never be written again, known by [`Target::key`], and those of deleted
+    /// namespaces. Their findings stay. It walks all entries, and gives the number that are left.
     pub fn forget(&self, is_finished: impl Fn(u64) -> bool) -> usize {
-        self.state.lock().forget_objects(&is_finished)
+        let namespaces = self.namespaces.read();
+        self.state
+            .lock()
+            .forget_objects(&|tag| is_finished(tag.object) || tag.epoch != namespaces.epoch(tag.namespace))
     }
 
     /// Says that a watch supplies namespaces: from now on, nothing in an unknown one is acted on.

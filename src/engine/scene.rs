@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::memory::Room;
+use super::memory::{Room, Tag};
 use super::namespaces::Namespaces;
 use super::{Now, ObjectRef, Operation, Target, Writer, actors};
 use crate::compare::{Digester, Json, Kind, Meta, managers, too_deep};
@@ -63,8 +63,7 @@ pub struct Scene<'a> {
     pub name: &'a str,
     /// A digest of the resource, the namespace and the name. It leaves out the API version.
     pub object_id: u64,
-    /// Its [`Target::key`], by which the engine can be told to forget it.
-    target_key: u64,
+    tag: Tag,
     pub mode: Mode,
     /// The stored object, or else the one being created. Unknown in some audit logs.
     pub object: Option<&'a Object<'a>>,
@@ -91,7 +90,11 @@ impl Setting<'_> {
 }
 
 fn room(config: &Config, now: Now, share: usize) -> Room {
-    Room { bytes: (usize::from(config.memory_mib.get()) << 20) / 32 * share, now: now.steady, object: 0 }
+    Room {
+        bytes: (usize::from(config.memory_mib.get()) << 20) / 32 * share,
+        now: now.steady,
+        tag: Tag::default(),
+    }
 }
 
 /// The key of an object in every memory.
@@ -128,6 +131,7 @@ impl<'a> Scene<'a> {
         let known = namespaces.get(governing);
         let subject = Subject { controller, resource: &resource, namespace: governing, name };
         let mode = config.mode_for(subject, known.and_then(|known| known.mode));
+        let namespace_id = digester.fast(namespace);
         let mut scene = Self {
             config,
             digester,
@@ -138,10 +142,14 @@ impl<'a> Scene<'a> {
             kind,
             subresource: target.subresource,
             namespace,
-            namespace_id: digester.fast(namespace),
+            namespace_id,
             name,
             object_id: object_id(digester, namespaces, &resource, namespace, name),
-            target_key: Target { name, ..target }.key(),
+            tag: Tag {
+                object: Target { name, ..target }.key(),
+                namespace: namespace_id,
+                epoch: namespaces.epoch(namespace_id),
+            },
             resource,
             mode: mode.min(if known.is_some() { ceiling } else { Mode::Audit }),
             object,
@@ -176,7 +184,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn room(&self, share: usize) -> Room {
-        Room { object: self.target_key, ..room(self.config, self.now, share) }
+        Room { tag: self.tag, ..room(self.config, self.now, share) }
     }
 
     /// Hooks and the `helm` command repeat themselves by design: they are counted, and no more.

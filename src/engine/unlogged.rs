@@ -1,7 +1,7 @@
 //! UPDATEs whose contents an audit log lacks, and writes that failed.
 
 use super::clerk::Clerk;
-use super::memory::{Memory, Remembered, share};
+use super::memory::{Memory, Remembered, Tag, share};
 use super::tally::Tally;
 use crate::compare::Kind;
 use crate::policy::Rate;
@@ -22,7 +22,7 @@ impl Remembered for Tally {
 }
 
 impl Unlogged {
-    pub fn forget(&mut self, is_finished: &dyn Fn(u64) -> bool) -> usize {
+    pub fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
         self.0.forget(is_finished)
     }
 

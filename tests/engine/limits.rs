@@ -1,7 +1,7 @@
 //! Floods, full memories and input past the limits.
 
 use churnguard::compare::MAX_DEPTH;
-use churnguard::engine::Outcome;
+use churnguard::engine::{Outcome, Target};
 use churnguard::report::{FindingKind, Verdict};
 use serde_json::json;
 
@@ -101,4 +101,24 @@ fn a_shuffled_list_of_ten_thousand_is_cosmetic() {
     let mut sim = Sim::new("");
     sim.create(&shuffled(1));
     assert_eq!(sim.update(&shuffled(7919)).verdict, Verdict::Cosmetic);
+}
+
+#[test]
+fn finished_objects_and_deleted_namespaces_are_forgotten_and_their_findings_stay() {
+    let mut sim = Sim::new("");
+    let elsewhere = with(&widget("c"), json!({"metadata": {"namespace": "other"}}));
+    for object in [&widget("a"), &widget("b"), &elsewhere] {
+        sim.plant(object);
+        for _ in 0..5 {
+            sim.touch(object);
+        }
+    }
+    let findings = sim.findings();
+    assert_eq!(sim.engine.forget(|_| false), 3);
+    let a =
+        Target { group: "example.com", resource: "widgets", namespace: "shop", name: "a", subresource: "" };
+    assert_eq!(sim.engine.forget(|object| object == a.key()), 2);
+    sim.engine.remove_namespace("other");
+    assert_eq!(sim.engine.forget(|_| false), 1);
+    assert_eq!(sim.findings(), findings);
 }
