@@ -57,9 +57,11 @@ impl Load {
     }
 }
 
-/// Every sort of write; half are of 2 KB and half of 17 KB, but one in a thousand is of 600 KB.
-pub fn mixed() -> impl Fn(u64) -> String + Sync {
-    let sizes = [2_000, 17_000, 600_000].map(Traffic::new);
+pub const SIZES: [usize; 3] = [2_000, 17_000, 600_000];
+
+/// Every sort of write; half are of the first size and half of the second, but one in a thousand is of the third.
+pub fn mixed(sizes: [usize; 3]) -> impl Fn(u64) -> String + Sync {
+    let sizes = sizes.map(Traffic::new);
     move |n| {
         let size = if n % 1009 == 1008 { 2 } else { usize::from(n % 23 < 12) };
         sizes[size].review(Kind::mixed(n), n)

@@ -92,7 +92,7 @@ pub async fn soak() {
     const MINUTES: u64 = 20;
     table::heading("Soak: 500 mixed reviews a second", "");
     let guard = Server::start(&[]).await;
-    let (mut load, review) = (Load::new(&guard, 8), load::mixed());
+    let (mut load, review) = (Load::new(&guard, 8), load::mixed(load::SIZES));
     let each_minute = u64::from(RATE) * 60;
     for minute in 1..=MINUTES {
         load.send(&((minute - 1) * each_minute..minute * each_minute), Some(RATE), &review);

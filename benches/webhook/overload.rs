@@ -19,7 +19,7 @@ pub async fn run() {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
-    let mixed = load::mixed();
+    let mixed = load::mixed(load::SIZES);
     let row = |what: &str| {
         // Whatever is going on, a new connection gets its review examined.
         let answer = guard.connect().validate(mixed(0)).response();

@@ -60,14 +60,18 @@ async fn cpu_row(what: &str, most: f64, batch: u64, review: impl Fn(u64) -> Stri
 pub async fn latency() {
     const RATE: u32 = 5000;
     table::heading("Latency at 5,000 mixed reviews a second", "floor");
-    let review = load::mixed();
-    for (percent, target) in [(50, Target::None), (99, Target::TimesBaseline(2.0))] {
+    let (mixed, small) = (load::mixed(load::SIZES), load::mixed([2_000, 17_000, 17_000]));
+    for (percent, which, review, target) in [
+        (50, "", &mixed, Target::None),
+        (99, "", &mixed, Target::TimesBaseline(2.0)),
+        (99, ", with none of 600 KB", &small, Target::None),
+    ] {
         let servers = [Server::start(&[]).await, floor::start().await];
         let [guard, floor] = take_turns(&servers, 16, |_, load, round| {
             let numbers = round * u64::from(RATE)..(round + 1) * u64::from(RATE);
-            percentile(&mut load.send(&numbers, Some(RATE), &review), percent)
+            percentile(&mut load.send(&numbers, Some(RATE), review), percent)
         });
-        table::row(&format!("p{percent}"), "µs", guard, Some(floor), target);
+        table::row(&format!("p{percent}{which}"), "µs", guard, Some(floor), target);
     }
 }
 
