@@ -62,10 +62,6 @@ impl Body<'_> {
         &self.bytes
     }
 
-    pub fn is_large(&self) -> bool {
-        self.bytes.len() > LARGE
-    }
-
     async fn fill(&mut self, incoming: &mut Incoming) -> Result<(), Fault> {
         let declared = incoming.size_hint().exact();
         let declared = declared.map(|size| usize::try_from(size).unwrap_or(usize::MAX));

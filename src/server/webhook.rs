@@ -7,10 +7,7 @@ use std::{
 };
 
 use hyper::{Method, Request, StatusCode, body::Incoming};
-use tokio::{
-    sync::{Mutex, mpsc},
-    task::block_in_place,
-};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -42,8 +39,6 @@ pub struct Webhook {
     /// This process's name in the answer to a probe.
     pub replica: String,
     pub budget: Budget,
-    /// One large review at a time, which leaves a core for the others.
-    pub large_turn: Mutex<()>,
 }
 
 impl Site for Webhook {
@@ -67,14 +62,7 @@ impl Site for Webhook {
         }
         let started = Instant::now();
         let (body, fault) = self.budget.read(request.into_body()).await;
-        let review = || self.review(stage, body.bytes(), fault);
-        let response = if body.is_large() {
-            // A busy worker may leave nobody watching the sockets, so it first hands its work to another thread.
-            let _turn = self.large_turn.lock().await;
-            block_in_place(review)
-        } else {
-            review()
-        };
+        let response = self.review(stage, body.bytes(), fault);
         self.metrics.time(stage, started.elapsed());
         response
     }

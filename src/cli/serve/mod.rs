@@ -189,7 +189,6 @@ async fn serve(
         notices: guard.notify.clone(),
         replica: (env::var("POD_NAME").or_else(|_| env::var("HOSTNAME"))).unwrap_or_else(|_| "local".into()),
         budget: Budget::default(),
-        large_turn: tokio::sync::Mutex::default(),
     };
     let monitor = Monitor {
         engine: engine.clone(),

@@ -22,7 +22,6 @@ pub fn webhook(config: &str) -> Webhook {
         notices: mpsc::channel(1).0,
         replica: "test".into(),
         budget: Budget::default(),
-        large_turn: tokio::sync::Mutex::default(),
     }
 }
 
