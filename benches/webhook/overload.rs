@@ -3,6 +3,7 @@
 use std::{net::TcpStream, sync::Barrier, thread};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
+use serde_json::{Map, Value, json};
 
 use crate::{
     load::{self, Load},
@@ -46,6 +47,17 @@ pub async fn run() {
     });
     let shed = guard.metric("unexamined_total", &[]).await;
     row(&format!("200 of 3 MB at once, 5 times ({shed} shed)"));
+
+    let keys = |value: &str| {
+        (0..45_000).map(|key| (format!("k{key}"), json!(value.repeat(20)))).collect::<Map<_, _>>()
+    };
+    let mut rewrite: Value = serde_json::from_str(&mixed(0)).unwrap();
+    for (side, value) in [("object", "a"), ("oldObject", "b")] {
+        rewrite["request"][side]["spec"] = keys(value).into();
+    }
+    let rewrite = rewrite.to_string();
+    Load::new(&guard, 5).send(&(0..300), None, &|_| rewrite.clone());
+    row("5 at once of 3 MB that change 45,000 keys");
 
     let body = large.review(Kind::NoOp, 0);
     let stall = |_| {

@@ -51,8 +51,8 @@ use spill::Spill;
 /// Records go from the merging thread to the engine's in batches of this size.
 const BATCH_BYTES: usize = 256 << 10;
 
-/// For findings, which are the result. It holds over 40,000, and a guard's share only a few thousand.
-const FINDINGS_BYTES: usize = 64 << 20;
+/// A scan has more memory to spend than a pod, and spends it only on findings and on objects still in use.
+const WIDENING: usize = 8;
 
 /// What to scan.
 pub struct Scan<'a> {
@@ -69,14 +69,14 @@ pub struct Scanned {
     pub end: Timestamp,
     pub contents: Contents,
     pub shown: Shown,
-    /// Findings for which there was no room.
-    pub dropped: u64,
+    /// Whether findings, or what was known of objects, had to be dropped for lack of room.
+    pub overflowed: bool,
 }
 
 impl Scan<'_> {
     /// Shows the logs to `engine`. `progress` counts the bytes read, and then those judged.
     pub fn run(&self, engine: Engine, progress: &ProgressBar) -> Result<Scanned, Error> {
-        engine.reserve_for_findings(FINDINGS_BYTES);
+        let engine = engine.widened(WIDENING);
         let inputs = inputs::list(self.paths)?;
         let spill = Spill::new().map_err(Error::Sort)?;
         progress.set_message("Reading");
@@ -109,9 +109,9 @@ impl Scan<'_> {
         .map_err(Error::Sort)?;
 
         let end = until.min(last);
+        let overflowed = replay.has_overflowed();
         let shown = replay.finish(Now::at(end));
-        let dropped = engine.gauges(Now::at(end)).dropped_findings;
-        Ok(Scanned { report: engine.into_report(Now::at(end)), end, contents, shown, dropped })
+        Ok(Scanned { report: engine.into_report(Now::at(end)), end, contents, shown, overflowed })
     }
 }
 

@@ -8,8 +8,10 @@ use hashlink::LinkedHashMap;
 use super::known::Known;
 use super::spill::{Extent, Spill, failed};
 
-/// Beyond this, the objects that were written longest ago go to disk.
-const BUDGET_BYTES: usize = 2 << 20;
+/// Beyond the budget, the objects that were written longest ago go to disk. It starts small, and
+/// grows with each object that has to be fetched back, so memory is spent only where it saves time.
+const LEAST_BYTES: usize = 2 << 20;
+const MOST_BYTES: usize = 48 << 20;
 /// Their index takes 25 MiB at this size. Further objects are forgotten.
 const MAX_ON_DISK: usize = 900_000;
 
@@ -17,20 +19,34 @@ pub struct Objects<'a> {
     /// Least recently written first.
     recent: LinkedHashMap<u64, Known>,
     bytes: usize,
+    budget: usize,
+    /// Whether an object has been forgotten for lack of room.
+    pub overflowed: bool,
     on_disk: HashMap<u64, Extent>,
     spill: &'a Spill,
 }
 
 impl<'a> Objects<'a> {
     pub fn new(spill: &'a Spill) -> Self {
-        Self { recent: LinkedHashMap::new(), bytes: 0, on_disk: HashMap::default(), spill }
+        // A log that was sorted in memory is small, and should need no disk at all.
+        let budget = if spill.is_empty() { MOST_BYTES } else { LEAST_BYTES };
+        Self {
+            recent: LinkedHashMap::new(),
+            bytes: 0,
+            budget,
+            overflowed: false,
+            on_disk: HashMap::default(),
+            spill,
+        }
     }
 
     pub fn take(&mut self, key: u64) -> io::Result<Option<Known>> {
-        match self.on_disk.remove(&key) {
-            Some(extent) => postcard::from_bytes(&self.spill.read(extent)?).map(Some).map_err(failed),
-            None => Ok(self.recent.remove(&key).inspect(|known| self.bytes -= known.bytes())),
-        }
+        let Some(extent) = self.on_disk.remove(&key) else {
+            return Ok(self.recent.remove(&key).inspect(|known| self.bytes -= known.bytes()));
+        };
+        let known: Known = postcard::from_bytes(&self.spill.read(extent)?).map_err(failed)?;
+        self.budget = MOST_BYTES.min(self.budget + known.bytes());
+        Ok(Some(known))
     }
 
     pub fn forget(&mut self, key: u64) {
@@ -42,14 +58,15 @@ impl<'a> Objects<'a> {
         self.forget(key);
         self.bytes += known.bytes();
         self.recent.insert(key, known);
-        // The latest stays whatever its size, so that a scan of one large object needs no disk.
-        while self.bytes > BUDGET_BYTES
-            && self.recent.len() > 1
+
+        while self.bytes > self.budget
             && let Some((key, oldest)) = self.recent.pop_front()
         {
             self.bytes -= oldest.bytes();
             if self.on_disk.len() < MAX_ON_DISK {
                 self.on_disk.insert(key, self.spill.write(&postcard::to_stdvec(&oldest).map_err(failed)?)?);
+            } else {
+                self.overflowed = true;
             }
         }
         Ok(())
@@ -68,6 +85,7 @@ mod tests {
     #[test]
     fn past_the_budget_objects_come_back_whole_unless_they_were_forgotten() {
         let spill = Spill::new().unwrap();
+        spill.write(b"the sorted log").unwrap();
         let mut objects = Objects::new(&spill);
         for key in 0..100 {
             let object = Some(Object {
@@ -81,7 +99,7 @@ mod tests {
             let known =
                 Known { uid: String::new(), microsecond: 0, version: Some(key), object, scaled_to: None };
             objects.put(key, known).unwrap();
-            assert!(objects.bytes <= BUDGET_BYTES);
+            assert!(objects.bytes <= LEAST_BYTES);
         }
         let forgotten = [1, 98];
         for key in forgotten {
@@ -92,5 +110,6 @@ mod tests {
             assert_eq!(kept, (!forgotten.contains(&key)).then(|| text(key)));
         }
         assert_eq!((objects.bytes, objects.on_disk.len()), (0, 0));
+        assert!(objects.budget > 97 * text(0).len(), "next time they should all fit");
     }
 }

@@ -114,6 +114,10 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
+    pub fn has_overflowed(&self) -> bool {
+        self.objects.overflowed || self.engine.has_overflowed()
+    }
+
     pub fn finish(mut self, end: Now) -> Shown {
         self.services.tell(self.engine, end);
         self.shown
@@ -121,8 +125,8 @@ impl<'a> Replay<'a> {
 
     fn create(&mut self, key: u64, record: Record) -> io::Result<()> {
         // The name was free again, so an unlogged `deletecollection` since its last write took it.
-        if let Some(known) = self.objects.take(key)?
-            && let Some(sweep) = self.sweeps.get(&record.collection_key())
+        if let Some(sweep) = self.sweeps.get(&record.collection_key())
+            && let Some(known) = self.objects.take(key)?
             && sweep.microsecond > known.microsecond
         {
             let mut deletion = sweep.clone();

@@ -34,6 +34,10 @@ impl Spill {
         })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.end.load(Ordering::Relaxed) == 0
+    }
+
     pub fn write(&self, block: &[u8]) -> io::Result<Extent> {
         let mut sealed = lz4_flex::block::compress_prepend_size(block);
         let length = sealed.len() + AES_256_GCM.tag_len();

@@ -212,7 +212,7 @@ impl Doctor {
         self.say(Health::Note, "mode", &parts.join("; "), None)?;
 
         let names = Vec::from_iter(namespace.map(|name| Glob::from(name.to_owned())));
-        match (scope::require_watched(&self.client, coverage, heartbeat, &names).await, namespace) {
+        match (scope::require_watched(&self.client, coverage, &heartbeat.mode, &names).await, namespace) {
             (Err(error), _) => self.failed("scope", &error, WIDEN),
             (Ok(notes), Some(name)) => {
                 self.well("scope", &format!("the namespace {name} is watched"))?;

@@ -99,11 +99,16 @@ impl Filter {
         Ok(())
     }
 
+    /// Whether `--controller` and `--resource` take in such a write.
+    pub fn covers(&self, controller: &str, resource: &str) -> bool {
+        any(&self.controller, |glob| names_user(glob, controller))
+            && any(&self.resource, |glob| glob.matches_resource(resource))
+    }
+
     fn matches(&self, finding: &Finding) -> bool {
-        let writers = || std::iter::once(&finding.controller).chain(&finding.opponent);
-        any(&self.controller, |glob| writers().any(|user| names_user(glob, user)))
+        let mut writers = std::iter::once(&finding.controller).chain(&finding.opponent);
+        writers.any(|user| self.covers(user, &finding.resource))
             && any(&self.namespace, |glob| glob.matches(&finding.namespace))
-            && any(&self.resource, |glob| glob.matches_resource(&finding.resource))
             && any(&self.kind, |kind| *kind == finding.kind)
             && self.severity.is_none_or(|least| finding.severity >= least)
     }

@@ -84,9 +84,8 @@ impl ExitReportArgs {
         }
     }
 
-    /// `blind` says why the guard cannot vouch for the run.
-    #[expect(clippy::needless_pass_by_value, reason = "the caller is done with both")]
-    pub fn finish(&self, mut report: Report, blind: Option<String>) -> Result<ExitCode> {
+    /// `blind` says why the guard cannot vouch for the run. `saw_subject` is whether any write was one that the filters take in.
+    pub fn finish(&self, mut report: Report, blind: Option<&str>, saw_subject: bool) -> Result<ExitCode> {
         if self.check {
             // The guard carries on from the reports that an earlier run left in the cluster.
             let run = Window {
@@ -101,11 +100,14 @@ impl ExitReportArgs {
             now: Timestamp::now(),
             notes: Vec::from_iter(self.filter.narrow(&mut report)),
         };
-        self.write(&report, &origin, blind.as_deref())?;
+        let unmatched = !saw_subject && report.findings.is_empty();
+        let blind =
+            blind.or(unmatched.then_some("No write that the guard saw matches --controller and --resource."));
+        self.write(&report, &origin, blind)?;
         if !self.check {
             return Ok(ExitCode::SUCCESS);
         }
-        let view = View::new(&report, &origin).blind(blind.as_deref());
+        let view = View::new(&report, &origin).blind(blind);
         super::print(&view.on(terminal()).render(Format::Text)?)?;
         Ok(match blind {
             Some(_) => ExitCode::from(COULD_NOT_TELL),

@@ -7,7 +7,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt as _};
 
 use super::filter::Filter;
-use crate::cluster::{Coverage, Error, Guard, Heartbeat};
+use crate::cluster::{Coverage, Error, Guard};
 use crate::policy::{Glob, MODE_KEY, Mode, qualified};
 
 /// The namespaces that a label selector picks, each with its mode label.
@@ -33,8 +33,6 @@ fn if_allowed<T: Default>(listed: Result<T, Error>) -> Result<T, Error> {
 }
 
 /// Fails if the filters ask about something that the guard does not judge. Returns notes on doubtful ones.
-///
-/// With `may_come`, an unknown resource that has its group only gets a note: a test suite may install and remove it.
 pub async fn require_judged(
     client: &Client,
     guard: &Guard,
@@ -47,7 +45,7 @@ pub async fn require_judged(
         return Err(Error::Blind(problem));
     }
     let heartbeat = guard.heartbeat().await?;
-    let mut notes = require_watched(client, coverage, &heartbeat, filter.namespaces()).await?;
+    let mut notes = require_watched(client, coverage, &heartbeat.mode, filter.namespaces()).await?;
     notes.extend(require_resources(client, coverage, filter.resources(), may_come).await?);
     Ok(notes)
 }
@@ -58,14 +56,14 @@ pub async fn require_judged(
 pub async fn require_watched(
     client: &Client,
     coverage: &Coverage,
-    heartbeat: &Heartbeat,
+    default_mode: &str,
     patterns: &[Glob],
 ) -> Result<Vec<String>, Error> {
-    let is_off = |mode: &String| mode == Mode::Off.as_str();
+    let is_off = |mode: &str| mode == Mode::Off.as_str();
     let is_wild = |glob: &Glob| glob.pattern().contains(['*', '?']);
     if patterns.iter().all(is_wild)
-        && is_off(&heartbeat.mode)
-        && if_allowed(mode_labels(client).await)?.values().all(is_off)
+        && is_off(default_mode)
+        && if_allowed(mode_labels(client).await)?.values().all(|mode| is_off(mode))
     {
         return Err(Error::Blind("the guard's mode is off".to_owned()));
     }
@@ -82,11 +80,11 @@ pub async fn require_watched(
     let unwatched = |name: &String| {
         let deselected =
             all.contains_key(name) && selected.as_ref().is_some_and(|some| !some.contains_key(name));
-        let mode = all.get(name).and_then(Option::as_ref);
+        let mode = all.get(name).and_then(Option::as_deref);
         if deselected || !coverage.covers_namespace(name) {
             Some(format!("the guard is not called for the namespace {name}"))
         } else {
-            is_off(mode.unwrap_or(&heartbeat.mode))
+            is_off(mode.unwrap_or(default_mode))
                 .then(|| format!("the guard's mode is off in the namespace {name}"))
         }
     };
@@ -115,7 +113,9 @@ pub async fn require_watched(
 }
 
 /// Fails if one of these patterns matches no resource that the guard watches.
-async fn require_resources(
+///
+/// With `may_come`, one that has its group and is unknown only gets a note: a test suite may install and remove it.
+pub async fn require_resources(
     client: &Client,
     coverage: &Coverage,
     patterns: &[Glob],
@@ -155,8 +155,7 @@ async fn require_resources(
                 continue;
             }
             (None, None) if may_come => {
-                "the cluster has no such resource; give one that the command installs as PLURAL.GROUP"
-                    .to_owned()
+                "the cluster has no such resource; give one that the tests install as PLURAL.GROUP".to_owned()
             }
             (None, None) => "the cluster has no such resource".to_owned(),
         };

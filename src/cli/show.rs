@@ -89,6 +89,8 @@ async fn is_watching(client: &Client, filter: &Filter) -> Result<Vec<String>, cl
     };
     match guard.coverage.problem.clone().or(problem) {
         Some(problem) => Err(cluster::Error::Blind(problem)),
-        None => super::scope::require_watched(client, &guard.coverage, &heartbeat, filter.namespaces()).await,
+        None => {
+            super::scope::require_watched(client, &guard.coverage, &heartbeat.mode, filter.namespaces()).await
+        }
     }
 }

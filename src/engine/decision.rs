@@ -85,6 +85,4 @@ pub struct Gauges {
     pub open_breakers: usize,
     /// Findings that have not ended.
     pub findings: BTreeMap<(FindingKind, Severity), usize>,
-    /// Findings that gave way to newer ones, for lack of room.
-    pub dropped_findings: u64,
 }

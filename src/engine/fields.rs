@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::actors::{self, Tool};
 use super::clerk::Clerk;
 use super::field::{Author, Field, Symptom};
-use super::memory::{Memory, Remembered, Roster, Tag, share};
+use super::memory::{History, Memory, Remembered, Roster, share};
 use super::scene::Scene;
 use super::tally::{Due, Tally};
 use super::versions::Versions;
@@ -46,8 +46,8 @@ struct Group<'g, 'a> {
 const MOST_FIELDS: usize = 8;
 
 impl Fields {
-    pub fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
-        self.0.forget(is_finished)
+    pub fn history(&mut self) -> &mut dyn History {
+        &mut self.0
     }
 
     pub fn observe(&mut self, clerk: &mut Clerk<'_, '_>, difference: &Difference<'_>) {

@@ -6,7 +6,7 @@ use super::absorber::Absorber;
 use super::breaker::{Breaker, Terms};
 use super::clerk::{Clerk, REMIND_EVERY};
 use super::holds::Holds;
-use super::memory::{Memory, Remembered, Roster, Tag, share};
+use super::memory::{History, Memory, Remembered, Roster, share};
 use super::scene::Scene;
 use super::tally::Tally;
 use super::versions::Versions;
@@ -87,8 +87,8 @@ fn may_absorb(scene: &Scene<'_>) -> bool {
 }
 
 impl Habits {
-    pub fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
-        self.0.forget(is_finished)
+    pub fn history(&mut self) -> &mut dyn History {
+        &mut self.0
     }
 
     pub fn open_breakers(&self, now: Duration) -> usize {

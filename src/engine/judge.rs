@@ -11,7 +11,7 @@ use super::habits::Habits;
 use super::holds::Holds;
 use super::ledger::Ledger;
 use super::lives::Lives;
-use super::memory::Tag;
+use super::memory::History;
 use super::scene::{Object, Scene};
 use super::unlogged::Unlogged;
 use super::{Decision, Outcome, Patch, annotation};
@@ -33,12 +33,9 @@ pub struct State {
 }
 
 impl State {
-    /// Forgets what concerns only these objects, and gives the number of such entries that are left.
-    pub fn forget_objects(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
-        self.lives.forget(is_finished)
-            + self.habits.forget(is_finished)
-            + self.fields.forget(is_finished)
-            + self.unlogged.forget(is_finished)
+    /// The memories whose entries each concern one object.
+    pub fn histories(&mut self) -> [&mut dyn History; 4] {
+        [self.lives.history(), self.habits.history(), self.fields.history(), self.unlogged.history()]
     }
 
     /// Forgets all but the ledger and the references.

@@ -23,10 +23,8 @@ pub struct Ledger {
     /// Least recently active first.
     entries: LinkedHashMap<FindingId, Entry>,
     bytes: usize,
-    /// The room that findings have even if their share of the memory is smaller.
-    pub reserved: usize,
-    /// How many there was no room for.
-    pub dropped: u64,
+    /// Whether a finding has ever had to give way.
+    pub overflowed: bool,
     /// The controllers that have findings.
     accounts: HashMap<u64, Account>,
     /// The totals of the others, in case they get one.
@@ -141,9 +139,8 @@ impl Ledger {
     }
 
     fn evict(&mut self, room: Room) {
-        while let Some((&id, _)) = self.entries.front().filter(|_| self.bytes > room.bytes.max(self.reserved))
-        {
-            self.dropped += 1;
+        while let Some((&id, _)) = self.entries.front().filter(|_| self.bytes > room.bytes) {
+            self.overflowed = true;
             self.remove(id);
         }
     }

@@ -8,7 +8,7 @@ use super::clerk::Clerk;
 use super::grave::{Birth, Corpse, Grave, Remains, Return};
 use super::holds::Holds;
 use super::ledger::FindingId;
-use super::memory::{Memory, Remembered, Roster, Seen, Tag, share};
+use super::memory::{History, Memory, Remembered, Roster, Seen, share};
 use super::scene::Scene;
 use super::tally::Tally;
 use super::{Outcome, actors, messages};
@@ -70,8 +70,8 @@ fn deleted_mark(scene: &Scene<'_>) -> u64 {
 }
 
 impl Lives {
-    pub fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
-        self.lives.forget(is_finished)
+    pub fn history(&mut self) -> &mut dyn History {
+        &mut self.lives
     }
 
     pub fn deleter(&self, object: u64) -> Option<&str> {

@@ -40,6 +40,7 @@ pub struct Memory<V> {
     tiers: [(LinkedHashMap<u64, Slot<V>>, usize); 2],
     /// The few entries with a breaker open, so that a scrape need not walk them all under the lock.
     open: HashMap<u64, Duration>,
+    overflowed: bool,
 }
 
 /// A list node, a table slot and the allocator's own words.
@@ -59,7 +60,7 @@ fn reprieves(key: u64) -> u8 {
 
 impl<V> Default for Memory<V> {
     fn default() -> Self {
-        Self { tiers: Default::default(), open: HashMap::default() }
+        Self { tiers: Default::default(), open: HashMap::default(), overflowed: false }
     }
 }
 
@@ -102,21 +103,6 @@ impl<V: Remembered> Memory<V> {
         Some(self.change(key, room, change))
     }
 
-    /// Drops the entries that were last changed by a write of a finished object. Gives how many are left.
-    pub fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
-        for (tier, total) in &mut self.tiers {
-            tier.retain_with_order(|key, slot| {
-                let goes = is_finished(slot.tag);
-                if goes {
-                    self.open.remove(key);
-                    *total -= slot.bytes;
-                }
-                !goes
-            });
-        }
-        self.tiers.iter().map(|(tier, _)| tier.len()).sum()
-    }
-
     fn evict(&mut self, room: Room) {
         while self.tiers[0].1 + self.tiers[1].1 > room.bytes {
             // A quarter is kept for ordinary entries, or no new loop could ever become a suspect.
@@ -132,9 +118,39 @@ impl<V: Remembered> Memory<V> {
                 tier.insert(key, slot);
                 continue;
             }
+            self.overflowed = true;
             self.open.remove(&key);
             *total -= slot.bytes;
         }
+    }
+}
+
+/// A [`Memory`] of objects, whatever it remembers of them.
+pub trait History {
+    /// Drops the entries that were last changed by a write of a finished object. Gives how many are left.
+    fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize;
+
+    /// Whether an entry has ever been evicted.
+    fn has_overflowed(&self) -> bool;
+}
+
+impl<V> History for Memory<V> {
+    fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
+        for (tier, total) in &mut self.tiers {
+            tier.retain_with_order(|key, slot| {
+                let goes = is_finished(slot.tag);
+                if goes {
+                    self.open.remove(key);
+                    *total -= slot.bytes;
+                }
+                !goes
+            });
+        }
+        self.tiers.iter().map(|(tier, _)| tier.len()).sum()
+    }
+
+    fn has_overflowed(&self) -> bool {
+        self.overflowed
     }
 }
 

@@ -50,13 +50,14 @@ use crate::compare::{Digester, Kind};
 use crate::policy::{Config, Mode};
 use crate::report::{Controller, Finding, Report, Verdict};
 use judge::{Judge, State};
-use memory::share;
+use memory::{Tag, share};
 use namespaces::Namespaces;
 use scene::{Objects, Scene, Setting, object_id};
 
 pub struct Engine {
     config: ArcSwap<Config>,
     digester: Digester,
+    widening: usize,
     namespaces: RwLock<Namespaces>,
     state: Mutex<State>,
 }
@@ -67,6 +68,7 @@ impl Engine {
         Self {
             config: ArcSwap::from_pointee(config),
             digester: Digester::new(key),
+            widening: 1,
             namespaces: RwLock::default(),
             state: Mutex::default(),
         }
@@ -80,13 +82,13 @@ impl Engine {
         self.config.store(Arc::new(config));
     }
 
-    /// Gives findings at least this much room, whatever their share of the configured memory.
-    pub fn reserve_for_findings(&self, bytes: usize) {
-        self.state.lock().ledger.reserved = bytes;
+    /// Multiplies the room for findings and for the history of objects.
+    pub fn widened(self, widening: usize) -> Self {
+        Self { widening, ..self }
     }
 
     fn setting<'a>(&'a self, config: &'a Config, now: Now, ceiling: Mode) -> Setting<'a> {
-        Setting { config, digester: &self.digester, now, ceiling }
+        Setting { config, digester: &self.digester, now, ceiling, widening: self.widening }
     }
 
     /// The mutating stage: annotates a recreated object, or absorbs a cosmetic update. Counts nothing.
@@ -121,6 +123,9 @@ impl Engine {
             return None;
         }
         let (config, objects) = (self.config.load(), Objects::read(&write.operation));
+        if objects.is_none() && matches!(write.operation, Operation::Delete { .. }) {
+            self.missed_delete(now);
+        }
         let setting = self.setting(&config, now, ceiling);
         let Some(scene) =
             Scene::new(setting, &self.namespaces.read(), (write.writer, write.target), objects.as_ref())
@@ -178,9 +183,14 @@ impl Engine {
     /// namespaces. Their findings stay. It walks all entries, and gives the number that are left.
     pub fn forget(&self, is_finished: impl Fn(u64) -> bool) -> usize {
         let namespaces = self.namespaces.read();
-        self.state
-            .lock()
-            .forget_objects(&|tag| is_finished(tag.object) || tag.epoch != namespaces.epoch(tag.namespace))
+        let is_finished = |tag: Tag| is_finished(tag.object) || tag.epoch != namespaces.epoch(tag.namespace);
+        self.state.lock().histories().into_iter().map(|history| history.forget(&is_finished)).sum()
+    }
+
+    /// Whether a finding, or the history of an object, has been lost for lack of room.
+    pub fn has_overflowed(&self) -> bool {
+        let state = &mut *self.state.lock();
+        state.ledger.overflowed || state.histories().iter().any(|history| history.has_overflowed())
     }
 
     /// Says that a watch supplies namespaces: from now on, nothing in an unknown one is acted on.
@@ -261,7 +271,7 @@ impl Engine {
     pub fn gauges(&self, now: Now) -> Gauges {
         let state = self.swept(now);
         let open_breakers = state.lives.open_breakers(now.steady) + state.habits.open_breakers(now.steady);
-        Gauges { open_breakers, findings: state.ledger.ongoing(), dropped_findings: state.ledger.dropped }
+        Gauges { open_breakers, findings: state.ledger.ongoing() }
     }
 
     /// Carries on from a stored report, on becoming the active replica. Call it before the first

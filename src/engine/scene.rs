@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::memory::{Room, Tag};
+use super::memory::{Room, Tag, share};
 use super::namespaces::Namespaces;
 use super::{Now, ObjectRef, Operation, Target, Writer, actors};
 use crate::compare::{Digester, Json, Kind, Meta, managers, too_deep};
@@ -64,6 +64,7 @@ pub struct Scene<'a> {
     /// A digest of the resource, the namespace and the name. It leaves out the API version.
     pub object_id: u64,
     tag: Tag,
+    setting: Setting<'a>,
     pub mode: Mode,
     /// The stored object, or else the one being created. Unknown in some audit logs.
     pub object: Option<&'a Object<'a>>,
@@ -81,19 +82,15 @@ pub struct Setting<'a> {
     pub now: Now,
     /// The strongest mode that this source of writes allows.
     pub ceiling: Mode,
+    /// A factor for the larger shares of memory.
+    pub widening: usize,
 }
 
 impl Setting<'_> {
     pub fn room(&self, share: usize) -> Room {
-        room(self.config, self.now, share)
-    }
-}
-
-fn room(config: &Config, now: Now, share: usize) -> Room {
-    Room {
-        bytes: (usize::from(config.memory_mib.get()) << 20) / 32 * share,
-        now: now.steady,
-        tag: Tag::default(),
+        let widening = if share > share::TOTALS { self.widening } else { 1 };
+        let bytes = (usize::from(self.config.memory_mib.get()) << 20) / 32 * share * widening;
+        Room { bytes, now: self.now.steady, tag: Tag::default() }
     }
 }
 
@@ -111,11 +108,12 @@ pub fn object_id(
 impl<'a> Scene<'a> {
     /// `None` if a name is past the limit.
     pub fn new(
-        Setting { config, digester, now, ceiling }: Setting<'a>,
+        setting: Setting<'a>,
         namespaces: &Namespaces,
         (writer, target): (Writer<'a>, Target<'a>),
         objects: Option<&'a Objects<'a>>,
     ) -> Option<Self> {
+        let Setting { config, digester, now, ceiling, .. } = setting;
         let object = objects.map(Objects::first);
         let name =
             object.map(|object| object.meta.name).filter(|name| !name.is_empty()).unwrap_or(target.name);
@@ -133,6 +131,7 @@ impl<'a> Scene<'a> {
         let mode = config.mode_for(subject, known.and_then(|known| known.mode));
         let namespace_id = digester.fast(namespace);
         let mut scene = Self {
+            setting,
             config,
             digester,
             now,
@@ -184,7 +183,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn room(&self, share: usize) -> Room {
-        Room { tag: self.tag, ..room(self.config, self.now, share) }
+        Room { tag: self.tag, ..self.setting.room(share) }
     }
 
     /// Hooks and the `helm` command repeat themselves by design: they are counted, and no more.

@@ -1,7 +1,7 @@
 //! UPDATEs whose contents an audit log lacks, and writes that failed.
 
 use super::clerk::Clerk;
-use super::memory::{Memory, Remembered, Tag, share};
+use super::memory::{History, Memory, Remembered, share};
 use super::tally::Tally;
 use crate::compare::Kind;
 use crate::policy::Rate;
@@ -22,8 +22,8 @@ impl Remembered for Tally {
 }
 
 impl Unlogged {
-    pub fn forget(&mut self, is_finished: &dyn Fn(Tag) -> bool) -> usize {
-        self.0.forget(is_finished)
+    pub fn history(&mut self) -> &mut dyn History {
+        &mut self.0
     }
 
     pub fn updated(&mut self, clerk: &mut Clerk<'_, '_>) {

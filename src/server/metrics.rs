@@ -28,7 +28,7 @@ pub struct Metrics {
     pub certificate_reloaded: Gauge,
     pub(super) connections: Gauge,
     pub(super) refused: Refused,
-    pub(super) requests: Requests,
+    pub requests: Requests,
     pub(super) active: Gauge,
     breakers_open: Gauge,
     pub(super) certificate_expiry: Gauge,
@@ -114,11 +114,6 @@ impl Metrics {
             metrics.findings_raised.get_or_create_owned(&labels);
         }
         Arc::new(metrics)
-    }
-
-    /// Whether any write has been given a verdict.
-    pub fn saw_a_write(&self) -> bool {
-        self.requests.any()
     }
 
     /// Sends a notice if there is room, and counts it as dropped if there is none.

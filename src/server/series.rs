@@ -78,9 +78,10 @@ impl Requests {
         counts[decision.verdict as usize][decision.outcome.action() as usize] += 1;
     }
 
-    /// Whether any review has been counted.
-    pub fn any(&self) -> bool {
-        !self.table.lock().rows.is_empty()
+    /// Whether a review may have been counted whose controller and resource are `wanted`.
+    pub fn any(&self, wanted: impl Fn(&str, &str) -> bool) -> bool {
+        let table = self.table.lock();
+        table.other != Counts::default() || table.rows.iter().any(|row| wanted(&row.labels.0, &row.labels.1))
     }
 }
 

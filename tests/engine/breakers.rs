@@ -219,3 +219,12 @@ fn nothing_is_rejected_for_ten_seconds_after_a_delete_that_was_not_examined() {
     assert!(sim.wait(9.0).recreate(&widget("a")).is_some());
     assert!(sim.wait(1.0).recreate(&widget("a")).is_none());
 }
+
+#[test]
+fn so_too_where_that_delete_was_in_a_namespace_that_is_off() {
+    let mut sim = tripped();
+    sim.engine.set_namespace("quiet", Namespace { mode: "off".parse().ok(), terminating: false });
+    let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+    sim.admit(Some(&with(&widget("c"), json!({"metadata": {"namespace": "quiet"}, "spec": deep}))), None);
+    assert!(sim.recreate(&widget("a")).is_some());
+}

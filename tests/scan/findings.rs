@@ -198,18 +198,31 @@ fn no_format_and_no_error_shows_a_secret() {
     }
 }
 
+/// No-ops that go round one object in each of many namespaces, scanned with the least memory that can be set.
+fn scan_crowded(namespaces: usize, flags: &str) -> Ran {
+    let mut write = writes_to("unchanged").pop().unwrap();
+    write.as_object_mut().unwrap().remove("requestObject");
+    let turn = |n: usize| {
+        let mut write = write.clone();
+        shift(&mut write, &format!("{n}s"));
+        write["auditID"] = n.to_string().into();
+        write.to_string().replace("shop", &format!("shop-{}", n % namespaces))
+    };
+    let folder = Folder::new()
+        .with("audit.log", joined((0..6 * namespaces).map(turn)))
+        .with("small.yaml", "memoryMiB: 1");
+    folder.sh(&format!("scan audit.log --config small.yaml -o json {flags}"))
+}
+
 #[test]
-fn findings_are_kept_beyond_the_guards_share_of_memory() {
-    const NAMESPACES: usize = 600;
-    let writes = writes_to("unchanged");
-    let log = joined((0..NAMESPACES).flat_map(|n| {
-        writes.iter().map(move |write| {
-            let mut write = write.clone();
-            shift(&mut write, &format!("{n}m"));
-            write.to_string().replace("shop", &format!("shop-{n}"))
-        })
-    }));
-    let folder = Folder::new().with("audit.log", log).with("small.yaml", "memoryMiB: 1");
-    let report = folder.sh("scan audit.log --config small.yaml -o json").json();
-    assert_eq!(report["findings"].as_array().unwrap().len(), NAMESPACES);
+fn it_has_room_for_more_objects_and_findings_than_the_guard() {
+    let ran = scan_crowded(1000, "");
+    assert_eq!(ran.findings().len(), 1000);
+    assert!(!ran.notes().contains("room"));
+}
+
+#[test]
+fn a_scan_that_ran_out_of_room_says_so_and_is_never_quiet() {
+    let ran = scan_crowded(4000, "--check -n elsewhere");
+    assert!(ran.code == 2 && ran.stdout.contains("Ran out of room"), "{ran:?}");
 }

@@ -103,7 +103,7 @@ fn a_log_too_large_to_sort_in_memory_goes_through_a_temporary_file() {
     ran.failed("cannot sort the log in a temporary file");
 }
 
-/// Far more objects than stay in memory, each written in turn, among others that come and go.
+/// More objects than stay in memory at first, each written in turn, among others that come and go.
 #[test]
 fn objects_that_rest_on_disk_or_are_done_with_change_no_count() {
     const OBJECTS: usize = 400;
@@ -119,7 +119,7 @@ fn objects_that_rest_on_disk_or_are_done_with_change_no_count() {
                 event["objectRef"]["name"] = name.clone().into();
                 event["responseObject"]["metadata"]["name"] = name.clone().into();
                 event["responseObject"]["spec"]["padding"] =
-                    " ".repeat(if name.starts_with('c') { 8000 } else { 0 }).into();
+                    " ".repeat(if name.starts_with('c') { 16_000 } else { 0 }).into();
                 log.push(event);
             }
         }

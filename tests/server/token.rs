@@ -31,11 +31,11 @@ async fn only_the_token_opens_the_webhook_and_closing_ends_every_connection() {
     ] {
         assert_eq!(client.post(path, &review).status, 404, "{path}");
     }
-    assert!(!metrics.saw_a_write());
+    assert!(!metrics.requests.any(|_, _| true));
     for path in ["/mutate/c0ffee", "/validate/c0ffee?timeout=1s"] {
         assert_eq!(client.post(path, &review).status, 200, "{path}");
     }
-    assert!(metrics.saw_a_write());
+    assert!(metrics.requests.any(|_, _| true));
 
     control.close();
     assert!(client.is_hung_up_on());

@@ -15,14 +15,12 @@ pub fn source(contents: &Contents) -> String {
 
 pub fn all(scanned: &Scanned) -> Vec<String> {
     let contents = &scanned.contents;
-    let dropped = (scanned.dropped > 0).then(|| {
-        let findings = counted(scanned.dropped, "finding");
-        format!(
-            "Had no room for {findings}, those that were active longest ago. Scan a shorter period \
-             with --since and --until."
-        )
+    let overflowed = scanned.overflowed.then(|| {
+        "Ran out of room for objects or findings, so counts may be too low and findings missing. Raise \
+         memoryMiB in a file given to --config, or scan a shorter period with --since and --until."
+            .to_owned()
     });
-    coverage(&contents.total, scanned.shown).chain(losses(contents)).chain(dropped).collect()
+    coverage(&contents.total, scanned.shown).chain(losses(contents)).chain(overflowed).collect()
 }
 
 /// Why a report without findings does not mean that there was no churn.
@@ -32,8 +30,8 @@ pub fn blind(scanned: &Scanned) -> Option<&'static str> {
         None
     } else if contents.is_incomplete() {
         Some("Part of the input was damaged or skipped, and may hold churn.")
-    } else if scanned.dropped > 0 {
-        Some("There was no room for some findings, and the filters might have kept one of those.")
+    } else if scanned.overflowed {
+        Some("What there was no room for may hold churn.")
     } else if total.writes == 0 {
         Some("The log has no write at the stage ResponseComplete. Check that the audit policy logs them.")
     } else if scanned.shown.judged == 0 {

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use super::{Args, Guard, Missing};
 use crate::cli::{filter::Filter, scope};
 use crate::cluster::{self, Address, Endpoint, Hooks, Member, Placement, Settings, State, Target};
+use crate::policy::Mode;
 
 pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
     let client =
@@ -74,10 +75,10 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
 
 /// A filter that cannot match would make `--check` pass whatever the suite does.
 async fn require_judged(client: &Client, filter: &Filter) -> Result<(), cluster::Error> {
-    let registered = cluster::Guard::find(client).await?;
-    for note in scope::require_judged(client, &registered, filter, true).await? {
-        tracing::info!("{note}");
-    }
+    let coverage = cluster::Guard::find(client).await?.coverage;
+    // A default of `off` proves nothing yet: a rule, or a label that the suite sets, may override it.
+    scope::require_watched(client, &coverage, Mode::Audit.as_str(), filter.namespaces()).await?;
+    scope::require_resources(client, &coverage, filter.resources(), true).await?;
     Ok(())
 }
 

@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::output::ExitReportArgs;
+use super::{filter::Filter, output::ExitReportArgs};
 use crate::{
     clock,
     engine::{Engine, Notice},
@@ -142,11 +142,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         (Err(_), _) => Some("The guard stopped with an error."),
         (_, History::NeverReady) => Some("The guard never became ready."),
         (_, History::Lapsed) => Some("The guard was not being called for part of the run."),
-        _ if !metrics.saw_a_write() => Some("No write reached the guard."),
+        _ if !metrics.requests.any(|_, _| true) => Some("No write reached the guard."),
         _ => None,
     };
     let report = engine.report(clock::now());
-    let code = args.exit_report.finish(report, blind.map(String::from));
+    let saw_its_subject = |gate: &Filter| metrics.requests.any(|user, resource| gate.covers(user, resource));
+    let code = args.exit_report.finish(report, blind, args.exit_report.gate().is_none_or(saw_its_subject));
     tracing::info!("stopped");
     served.and(code)
 }

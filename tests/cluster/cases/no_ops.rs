@@ -112,10 +112,10 @@ async fn a_reconcile_with_forty_no_ops_still_finishes() {
     let namespace = Namespace::shared("forty", "enforce").await;
     let operator = namespace.controller("operator").await;
     let stored = operator.create(&config_map("settings", "same")).await.unwrap();
-    for _ in 0..30 {
-        operator.replace(&stored).await.unwrap();
-    }
-    rejected(operator.replace(&stored).await);
+    let repeating = updating(&operator)
+        .run(async |operator, _| operator.replace(&config_map("settings", "same")).await.map(drop));
+    expect::rejections(&operator, 1).await;
+    repeating.stop().await;
 
     let controller = Controller::new(&operator).times(1).run(move |operator, _| {
         let stored = stored.clone();

@@ -154,7 +154,8 @@ async fn nothing_is_rejected_on_a_terminating_object_or_in_a_terminating_namespa
     operator.delete(&held).await.unwrap();
     faults::overwrite(&operator, &held).await.unwrap();
 
-    let bystander = operator.create(&config_map("bystander", "same")).await.unwrap();
+    // The finalizer keeps it there even if the namespace controller is the quicker.
+    let bystander = operator.create(&with(&held, json!({"metadata": {"name": "bystander"}}))).await.unwrap();
     rejected(operator.replace(&bystander).await);
     operator.delete(&named("v1", "Namespace", &namespace.name)).await.unwrap();
     // The namespace controller waits 5 s before it starts, and the guard's watch is far quicker.
@@ -163,5 +164,7 @@ async fn nothing_is_rejected_on_a_terminating_object_or_in_a_terminating_namespa
         (!outcome.as_ref().is_err_and(crate::harness::Failure::is_rejection)).then_some(outcome)
     });
     passed.await.unwrap();
-    operator.patch(&held, "", json!({"metadata": {"finalizers": null}})).await.unwrap();
+    for object in [&held, &bystander] {
+        operator.patch(object, "", json!({"metadata": {"finalizers": null}})).await.unwrap();
+    }
 }

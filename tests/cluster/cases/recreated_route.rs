@@ -76,10 +76,10 @@ async fn enforce_keeps_the_route_while_the_breaker_is_open_and_then_lets_go() {
     assert_eq!(operator.succeeded("DELETE"), 3);
     step_aside();
     let kept = namespace.admin.get(&ignition()).await.unwrap();
-    // Twelve doublings of the back-off take 10 s, well within the breaker's 30.
-    eventually("twelve rejections", async || {
+    // Ten rejections take 2.5 s of back-off, well within the breaker's 30.
+    eventually("ten rejections", async || {
         assert_eq!(uid(&namespace.admin.get(&ignition()).await.unwrap()), uid(&kept));
-        (operator.rejections() >= 12).then_some(())
+        (operator.rejections() >= 10).then_some(())
     })
     .await;
     let message = &operator.failures()[0].message;

@@ -236,6 +236,18 @@ async fn serve_gates_a_suite_by_itself() {
         assert_eq!(plane.kubectl(&registered).await.ok(), "");
     }
 
+    let opt_in = "{mode: 'off', rules: [{controller: my-operator, mode: audit}]}";
+    for (controller, code) in [("my-operator", 0), ("my-operatr", 2)] {
+        let guard = plane
+            .guard()
+            .config(opt_in)
+            .args(&["--check", "-n=suite", "--controller", controller])
+            .start()
+            .await;
+        operator.create(&objects::config_map(controller, "")).await.unwrap();
+        assert_eq!(guard.process.stop().await.code(), Some(code), "{}", guard.log());
+    }
+
     let guard = plane.guard().args(&["--check"]).start().await;
     operator.create(&objects::config_map("seen", "")).await.unwrap();
     let off = ["annotate", "validatingwebhookconfiguration/churnguard", "churnguard.dev/off=true"];
