@@ -16,6 +16,7 @@ use super::sort::{Run, Sorter};
 use super::spill::Spill;
 use super::tally::Tally;
 use super::{Error, event, joined};
+use crate::engine::incarnation_key;
 use crate::policy::Watch;
 
 /// Each may hold a line of 16 MiB, so more would break the bound on memory.
@@ -193,9 +194,11 @@ impl Pass<'_> {
                 sorters.records.push(Place { microsecond, input, line }, &record)?;
                 // Who deleted a Service is asked whenever something is found to point to it.
                 let matters_later = record.adds_or_removes_service() && record.effect == Effect::Deleted;
-                sorters
-                    .sightings
-                    .note(record.object_key(), if matters_later { i64::MAX } else { microsecond })?;
+                let object = record.object_key();
+                sorters.sightings.note(object, if matters_later { i64::MAX } else { microsecond })?;
+                if record.object.is_some() {
+                    sorters.sightings.note(incarnation_key(object, &record.uid), microsecond)?;
+                }
             }
         }
         Ok(())

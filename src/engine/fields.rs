@@ -58,7 +58,7 @@ impl Fields {
             return;
         }
         let author = Arc::new(author(scene));
-        self.0.change(scene.object_id, scene.room(share::FIELDS), |past| {
+        self.0.change(scene.object_id, scene.room_while_it_lives(share::FIELDS), |past| {
             if past.uid != scene.uid() {
                 *past = Past { uid: scene.uid(), ..Past::default() };
             }

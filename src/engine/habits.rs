@@ -113,19 +113,20 @@ impl Habits {
             cosmetic.absorbed = Some(Absorbed { at: scene.now.steady, cause: Some(difference.cause()) });
             Some(())
         };
-        may_absorb(scene) && self.0.amend(key(scene), scene.room(share::HABITS), absorb).flatten().is_some()
+        may_absorb(scene)
+            && self.0.amend(key(scene), scene.room_while_it_lives(share::HABITS), absorb).flatten().is_some()
     }
 
     /// A real change ends the controller's streaks and closes its no-op breaker.
     pub fn changed(&mut self, scene: &Scene<'_>) {
-        self.0.amend(key(scene), scene.room(share::HABITS), |habit| {
+        self.0.amend(key(scene), scene.room_while_it_lives(share::HABITS), |habit| {
             habit.end_streaks(scene);
         });
     }
 
     /// Changes the habit for this scene. Another incarnation of the object starts afresh.
     fn change(&mut self, scene: &Scene<'_>, change: impl FnOnce(&mut Habit)) {
-        self.0.change(key(scene), scene.room(share::HABITS), |habit| {
+        self.0.change(key(scene), scene.room_while_it_lives(share::HABITS), |habit| {
             if std::mem::replace(&mut habit.uid, scene.uid()) != habit.uid {
                 habit.cosmetic = None;
                 habit.end_streaks(scene);

@@ -165,7 +165,7 @@ pub struct Room {
 /// The object whose write changed an entry, by which the entry can be found and forgotten.
 #[derive(Clone, Copy, Default)]
 pub struct Tag {
-    /// Its [`super::Target::key`].
+    /// Its [`super::Target::key`], or its [`super::incarnation_key`].
     pub object: u64,
     pub namespace: u64,
     /// Which incarnation of that namespace.

@@ -44,6 +44,7 @@ pub use crate::compare::RECREATED_KEY;
 pub use decision::{Decision, Gauges, Notice, Outcome, Patch};
 pub use write::{
     Namespace, Now, ObjectRef, Operation, Reference, Request, RequestResult, Target, Write, Writer,
+    incarnation_key,
 };
 
 use crate::compare::{Digester, Kind};
@@ -179,8 +180,8 @@ impl Engine {
         }
     }
 
-    /// Forgets the objects that will never be written again, known by [`Target::key`], and those of deleted
-    /// namespaces. Their findings stay. It walks all entries, and gives the number that are left.
+    /// Forgets the objects that will never be written again, known by [`Target::key`] or [`incarnation_key`],
+    /// and those of deleted namespaces. Their findings stay. It walks all entries, and gives the number left.
     pub fn forget(&self, is_finished: impl Fn(u64) -> bool) -> usize {
         let namespaces = self.namespaces.read();
         let is_finished = |tag: Tag| is_finished(tag.object) || tag.epoch != namespaces.epoch(tag.namespace);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::memory::{Room, Tag, share};
 use super::namespaces::Namespaces;
-use super::{Now, ObjectRef, Operation, Target, Writer, actors};
+use super::{Now, ObjectRef, Operation, Target, Writer, actors, incarnation_key};
 use crate::compare::{Digester, Json, Kind, Meta, managers, too_deep};
 use crate::policy::{Config, MODE_KEY, Mode, Subject, qualified};
 use crate::report::{Finding, FindingKind};
@@ -184,6 +184,12 @@ impl<'a> Scene<'a> {
 
     pub fn room(&self, share: usize) -> Room {
         Room { tag: self.tag, ..self.setting.room(share) }
+    }
+
+    /// For what is of no use once this incarnation of the object has gone.
+    pub fn room_while_it_lives(&self, share: usize) -> Room {
+        let object = incarnation_key(self.tag.object, self.meta().map_or("", |meta| meta.uid));
+        Room { tag: Tag { object, ..self.tag }, ..self.room(share) }
     }
 
     /// Hooks and the `helm` command repeat themselves by design: they are counted, and no more.

@@ -62,6 +62,11 @@ impl Target<'_> {
     }
 }
 
+/// Stands for one incarnation of the object with this [`Target::key`].
+pub fn incarnation_key(object: u64, uid: &str) -> u64 {
+    FixedState::default().hash_one((object, uid))
+}
+
 #[derive(Clone, Debug)]
 pub enum Operation<'a> {
     Create { new: Json<'a> },

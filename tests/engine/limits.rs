@@ -1,7 +1,7 @@
 //! Floods, full memories and input past the limits.
 
 use churnguard::compare::MAX_DEPTH;
-use churnguard::engine::{Outcome, Target};
+use churnguard::engine::{Outcome, Target, incarnation_key};
 use churnguard::report::{FindingKind, Verdict};
 use serde_json::json;
 
@@ -117,7 +117,7 @@ fn finished_objects_and_deleted_namespaces_are_forgotten_and_their_findings_stay
     assert_eq!(sim.engine.forget(|_| false), 3);
     let a =
         Target { group: "example.com", resource: "widgets", namespace: "shop", name: "a", subresource: "" };
-    assert_eq!(sim.engine.forget(|object| object == a.key()), 2);
+    assert_eq!(sim.engine.forget(|object| object == incarnation_key(a.key(), "uid-1")), 2);
     sim.engine.remove_namespace("other");
     assert_eq!(sim.engine.forget(|_| false), 1);
     assert_eq!(sim.findings(), findings);
