@@ -58,7 +58,6 @@ impl<'a> Objects<'a> {
         self.forget(key);
         self.bytes += known.bytes();
         self.recent.insert(key, known);
-
         while self.bytes > self.budget
             && let Some((key, oldest)) = self.recent.pop_front()
         {

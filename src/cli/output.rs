@@ -84,7 +84,8 @@ impl ExitReportArgs {
         }
     }
 
-    /// `blind` says why the guard cannot vouch for the run. `saw_subject` is whether any write was one that the filters take in.
+    /// `blind` says why the guard cannot vouch for the run.
+    /// `saw_subject` is whether any write was one that the filters take in.
     pub fn finish(&self, mut report: Report, blind: Option<&str>, saw_subject: bool) -> Result<ExitCode> {
         if self.check {
             // The guard carries on from the reports that an earlier run left in the cluster.

@@ -3,7 +3,6 @@
 use std::{fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-
 use kube::Client;
 use tokio::{
     sync::watch,
