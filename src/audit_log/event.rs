@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use super::line::{Event, ObjectRef, Status};
-use super::record::{Effect, Level, Object, Record, digest};
+use super::record::{Effect, Level, Object, Record};
 use crate::compare::{Json, Meta};
+use crate::engine::digest;
 use crate::policy::Watch;
 
 /// More than an API server accepts. A larger object counts as not logged.

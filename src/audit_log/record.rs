@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::body::Body;
-use crate::engine::{Target, Writer};
+use crate::engine::{Target, Writer, digest};
 
 /// The order of records: by time, and where times are equal, as the inputs have it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -130,9 +130,4 @@ impl Record {
         let body = self.object.as_ref().map_or(0, |it| it.body.text().len());
         size_of::<Self>() + body + texts.map(|text| text.len() + 16).sum::<usize>()
     }
-}
-
-/// A hash wide enough to stand in for its input: a million keys collide once in 30 million scans.
-pub fn digest(value: impl std::hash::Hash) -> u64 {
-    std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), value)
 }

@@ -3,8 +3,8 @@
 use hashlink::LruCache;
 use jiff::Timestamp;
 
-use super::record::{Effect, Record, digest};
-use crate::engine::{Engine, Now, Reference};
+use super::record::{Effect, Record};
+use crate::engine::{Engine, Now, Reference, digest};
 use crate::policy::qualified;
 
 /// An uninstall removes the Service and what points to it one after the other, and leaves nothing dangling.

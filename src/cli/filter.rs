@@ -78,8 +78,7 @@ impl Filter {
 
     /// The namespaces that `-n` gives without a wildcard.
     pub fn named_namespaces(&self) -> Vec<String> {
-        let patterns = self.namespace.iter().map(Glob::pattern);
-        patterns.filter(|name| !name.contains(['*', '?'])).collect()
+        self.namespace.iter().filter(|glob| !glob.is_wild()).map(Glob::pattern).collect()
     }
 
     pub fn namespaces(&self) -> &[Glob] {

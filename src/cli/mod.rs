@@ -18,6 +18,8 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 
+use crate::{engine::Engine, policy::Config};
+
 /// The exit code of every error. It differs from 1, which says that churn was found.
 const COULD_NOT_TELL: u8 = 2;
 
@@ -72,6 +74,13 @@ pub fn main() -> ExitCode {
         complain(&format!("{error:#}"));
         ExitCode::from(COULD_NOT_TELL)
     })
+}
+
+/// An engine with a key of its own.
+fn new_engine(config: Config) -> Result<Engine> {
+    let mut key = [0; 16];
+    getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))?;
+    Ok(Engine::new(config, key))
 }
 
 fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {

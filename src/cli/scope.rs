@@ -60,8 +60,8 @@ pub async fn require_watched(
     patterns: &[Glob],
 ) -> Result<Vec<String>, Error> {
     let is_off = |mode: &str| mode == Mode::Off.as_str();
-    let is_wild = |glob: &Glob| glob.pattern().contains(['*', '?']);
-    if patterns.iter().all(is_wild)
+
+    if patterns.iter().all(Glob::is_wild)
         && is_off(default_mode)
         && if_allowed(mode_labels(client).await)?.values().all(|mode| is_off(mode))
     {
@@ -93,7 +93,7 @@ pub async fn require_watched(
         let pattern = glob.pattern();
         let mut names: BTreeSet<_> =
             all.keys().chain(&coverage.only_namespaces).filter(|name| glob.matches(name)).collect();
-        if !is_wild(glob) {
+        if !glob.is_wild() {
             names.insert(&pattern);
         } else if all.is_empty() && !pattern.starts_with(['*', '?']) {
             // Without the list, the excluded names are all that is known of what it is meant for.

@@ -43,7 +43,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 pub use crate::compare::RECREATED_KEY;
 pub use decision::{Decision, Gauges, Notice, Outcome, Patch};
 pub use write::{
-    Namespace, Now, ObjectRef, Operation, Reference, Request, RequestResult, Target, Write, Writer,
+    Namespace, Now, ObjectRef, Operation, Reference, Request, RequestResult, Target, Write, Writer, digest,
     incarnation_key,
 };
 

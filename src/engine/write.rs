@@ -1,6 +1,6 @@
 //! What the engine is told: writes, the time, and facts about the cluster.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
 use foldhash::quality::FixedState;
@@ -58,13 +58,18 @@ pub struct Target<'a> {
 impl Target<'_> {
     /// Stands for the object's name, through all its incarnations and subresources.
     pub fn key(&self) -> u64 {
-        FixedState::default().hash_one((self.group, self.resource, self.namespace, self.name))
+        digest((self.group, self.resource, self.namespace, self.name))
     }
+}
+
+/// A hash wide enough to stand in for a name: a million keys collide once in 30 million scans. It has no key.
+pub fn digest(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
 }
 
 /// Stands for one incarnation of the object with this [`Target::key`].
 pub fn incarnation_key(object: u64, uid: &str) -> u64 {
-    FixedState::default().hash_one((object, uid))
+    digest((object, uid))
 }
 
 #[derive(Clone, Debug)]

@@ -15,6 +15,11 @@ impl From<String> for Glob {
 }
 
 impl Glob {
+    /// Whether it can match more than one name.
+    pub fn is_wild(&self) -> bool {
+        self.pattern().contains(['*', '?'])
+    }
+
     pub fn matches(&self, text: &str) -> bool {
         self.0.matches(text)
     }

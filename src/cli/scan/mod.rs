@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::COULD_NOT_TELL;
 use super::output::{self, OutputArgs};
 use crate::audit_log::{Moment, Scan};
-use crate::engine::Engine;
+
 use crate::policy::{Config, Mode, Span};
 use crate::render::{Origin, View, printable};
 
@@ -47,9 +47,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let mut key = [0; 16];
-    getrandom::fill(&mut key).map_err(|error| anyhow!("no source of randomness: {error}"))?;
-    let engine = Engine::new(config(args)?, key);
+    let engine = super::new_engine(config(args)?)?;
     let scan = Scan { paths: &args.paths, since: args.since, until: args.until };
     // A bundle's file names are as untrusted as its contents.
     let mut scanned = scan

@@ -49,7 +49,7 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
                         args.exit_report.start_from(|| guard.engine.report(crate::clock::now()));
                     }
                     if let Some(filter) = gate.take_if(|_| called) {
-                        refusal = require_judged(&client, filter).await.err();
+                        refusal = require_matchable(&client, filter).await.err();
                     }
                     if refusal.is_some() {
                         guard.shutdown.cancel();
@@ -74,7 +74,7 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
 }
 
 /// A filter that cannot match would make `--check` pass whatever the suite does.
-async fn require_judged(client: &Client, filter: &Filter) -> Result<(), cluster::Error> {
+async fn require_matchable(client: &Client, filter: &Filter) -> Result<(), cluster::Error> {
     let coverage = cluster::Guard::find(client).await?.coverage;
     // A default of `off` proves nothing yet: a rule, or a label that the suite sets, may override it.
     scope::require_watched(client, &coverage, Mode::Audit.as_str(), filter.namespaces()).await?;

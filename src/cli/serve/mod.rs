@@ -126,9 +126,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     args.exit_report.prepare()?;
     let source = reload::ConfigSource { path: args.config.clone(), mode: args.mode };
     let text = source.read()?;
-    let mut key = [0; 16];
-    getrandom::fill(&mut key).map_err(|error| anyhow!("no source of randomness: {error}"))?;
-    let engine = Arc::new(Engine::new(source.parse(&text)?, key));
+    let engine = Arc::new(super::new_engine(source.parse(&text)?)?);
     let (metrics, control) = (Metrics::new(), Arc::<Control>::default());
     source.follow(text, engine.clone(), metrics.config_reloaded.clone());
 
