@@ -145,6 +145,9 @@ impl Node {
 
     /// How many recreations `churnguard report` lays at this controller's door.
     pub async fn recreations(&self, controller: &Actor) -> u64 {
+        // An API server that has just started refuses this list until it has filled its cache.
+        let cached = "/apis/churnguard.dev/v1alpha1/churnreports?resourceVersion=0";
+        eventually("the reports to be served", async || self.admin.get_text(cached).await.ok()).await;
         let report = Report::parse(&attempt("churnguard report -o json").await.ok());
         let findings = report.of(&controller.name);
         findings.iter().filter(|it| it.kind == "recreate").map(|it| it.count).sum()
