@@ -1,39 +1,24 @@
 //! What differs between two objects, and whether it matters.
 //!
-//! [`Difference`] compares the two sides of an UPDATE. [`Outline`] compares a deleted object with
-//! the one created in its place. What is known about Kubernetes kinds is in the tables of `kinds`,
-//! `assigned`, `unordered` and `meaning`.
+//! `update` compares the two sides of an UPDATE, and `recreate` a deleted object with the one created
+//! in its place. Both work on the text of `json`, with the tables of `kubernetes`.
 
-mod assigned;
-mod depth;
-mod diff;
-mod digest;
-mod fingerprint;
 mod json;
-mod kinds;
-mod lists;
-mod managers;
-mod meaning;
-mod meta;
-mod outline;
-mod path;
-mod quantity;
+mod kubernetes;
+mod recreate;
 mod shown;
-mod unordered;
 mod update;
 
-pub use depth::{MAX_DEPTH, too_deep};
-pub use diff::{Change, Nature};
-pub use digest::Digester;
-pub use fingerprint::fingerprint;
-pub use json::Json;
-pub use kinds::Kind;
-pub use managers::{managers, writing_manager};
-pub use meta::{Meta, Owner};
-pub use outline::{Outline, Successor, likeness};
-pub use path::Path;
+pub use json::depth::{MAX_DEPTH, too_deep};
+pub use json::digest::Digester;
+pub use json::path::Path;
+pub use json::value::Json;
+pub use kubernetes::fields::RECREATED_KEY;
+pub use kubernetes::kinds::Kind;
+pub use kubernetes::managed_fields::{managers, writing_manager};
+pub use kubernetes::meta::{Meta, Owner};
+pub use recreate::fingerprint::fingerprint;
+pub use recreate::outline::{Outline, OutlineComparison, content_digest};
 pub use shown::shown;
-pub use update::{Difference, Stage};
-
-/// The annotation on a recreated object: how many times it has been recreated.
-pub const RECREATED_KEY: &str = "churnguard.dev/recreated";
+pub use update::difference::{Difference, Stage};
+pub use update::walk::{Change, Nature};

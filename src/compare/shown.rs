@@ -1,6 +1,10 @@
 //! The only way that a value leaves the process.
 
-use super::{Digester, Json, Kind, Path, meaning::is_time};
+use crate::compare::json::digest::Digester;
+use crate::compare::json::path::Path;
+use crate::compare::json::value::Json;
+use crate::compare::kubernetes::fields::is_time;
+use crate::compare::kubernetes::kinds::Kind;
 
 const IMAGES: &[&[&str]] =
     &[&["containers", "image"], &["initContainers", "image"], &["ephemeralContainers", "image"]];

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::ObjectRef;
+use crate::engine::write::ObjectRef;
 use crate::report::{Action, Finding, FindingKind, Severity, Verdict};
 
 /// The answer to one write at the validating stage.

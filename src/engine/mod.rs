@@ -2,38 +2,22 @@
 //!
 //! Nothing here does I/O or reads a clock. Admission, watches and audit logs share one [`Engine`].
 //!
-//! A write becomes a `scene`, which `judge` takes through the memories: `lives` for deletes and
-//! creates, `habits` for no-op and cosmetic updates, `fields` for fights and hot loops, `broods`
-//! for runaways. Each counts repeats in a `tally`, which the `clerk` books in the `ledger`.
+//! A write becomes a `context`, which `pipeline` takes through the memories: `recreate` for deletes and
+//! creates, `idle_updates` for no-op and cosmetic updates, `fields` for fights and hot loops, `runaway`
+//! for runaways. Each counts repeats in a `counter`, which the `recorder` books in the `store`.
 //! A `breaker` says when to act, and `holds` when not to.
 
-mod absorber;
-mod actors;
-mod advice;
-mod annotation;
-mod breaker;
-mod broods;
-mod clerk;
-mod dangling;
+mod cache;
+mod context;
 mod decision;
-mod field;
-mod fields;
-mod grave;
-mod habits;
-mod holds;
-mod judge;
-mod ledger;
-mod lives;
-mod memory;
-mod messages;
+mod detect;
+mod enforce;
+mod findings;
 mod namespaces;
-mod references_in;
-mod scene;
-mod severity;
-mod tally;
-mod unlogged;
+mod pipeline;
 mod versions;
 mod write;
+mod writers;
 
 use std::sync::Arc;
 
@@ -50,10 +34,10 @@ pub use write::{
 use crate::compare::{Digester, Kind};
 use crate::policy::{Config, Mode};
 use crate::report::{Controller, Finding, Report, Verdict};
-use judge::{Judge, State};
-use memory::{Tag, share};
+use cache::{Tag, share};
+use context::{Environment, Objects, WriteContext, object_id};
 use namespaces::Namespaces;
-use scene::{Objects, Scene, Setting, object_id};
+use pipeline::{Pipeline, State};
 
 pub struct Engine {
     config: ArcSwap<Config>,
@@ -83,13 +67,13 @@ impl Engine {
         self.config.store(Arc::new(config));
     }
 
-    /// Multiplies the room for findings and for the history of objects.
+    /// Multiplies the capacity for findings and for the history of objects.
     pub fn widened(self, widening: usize) -> Self {
         Self { widening, ..self }
     }
 
-    fn setting<'a>(&'a self, config: &'a Config, now: Now, ceiling: Mode) -> Setting<'a> {
-        Setting { config, digester: &self.digester, now, ceiling, widening: self.widening }
+    fn environment<'a>(&'a self, config: &'a Config, now: Now, ceiling: Mode) -> Environment<'a> {
+        Environment { config, digester: &self.digester, now, ceiling, widening: self.widening }
     }
 
     /// The mutating stage: annotates a recreated object, or absorbs a cosmetic update. Counts nothing.
@@ -98,28 +82,32 @@ impl Engine {
             return None;
         }
         let (config, objects) = (self.config.load(), Objects::read(&write.operation)?);
-        let setting = self.setting(&config, now, Mode::Strict);
-        let scene =
-            Scene::new(setting, &self.namespaces.read(), (write.writer, write.target), Some(&objects))?;
+        let environment = self.environment(&config, now, Mode::Strict);
+        let context = WriteContext::new(
+            environment,
+            &self.namespaces.read(),
+            (write.writer, write.target),
+            Some(&objects),
+        )?;
         match &objects {
-            _ if scene.mode == Mode::Off => None,
-            Objects::Created(new) => Judge(&self.state).annotate(&scene, new),
-            Objects::Updated(old, new) => Judge(&self.state).absorb(scene, old, new),
+            _ if context.mode == Mode::Off => None,
+            Objects::Created(new) => Pipeline(&self.state).annotate(&context, new),
+            Objects::Updated(old, new) => Pipeline(&self.state).absorb(context, old, new),
             Objects::Deleted(_) => None,
         }
     }
 
     /// The validating stage. A dry run, or a write whose mode is `off`, gets no decision.
     pub fn decide(&self, write: &Write<'_>, now: Now) -> Option<Decision> {
-        self.judge(write, now, Mode::Strict)
+        self.pipeline(write, now, Mode::Strict)
     }
 
     /// Like [`Self::decide`], for a write that has already happened: it never acts.
     pub fn observe(&self, write: &Write<'_>, now: Now) -> Option<Decision> {
-        self.judge(write, now, Mode::Audit)
+        self.pipeline(write, now, Mode::Audit)
     }
 
-    fn judge(&self, write: &Write<'_>, now: Now, ceiling: Mode) -> Option<Decision> {
+    fn pipeline(&self, write: &Write<'_>, now: Now, ceiling: Mode) -> Option<Decision> {
         if write.dry_run {
             return None;
         }
@@ -127,28 +115,31 @@ impl Engine {
         if objects.is_none() && matches!(write.operation, Operation::Delete { .. }) {
             self.missed_delete(now);
         }
-        let setting = self.setting(&config, now, ceiling);
-        let Some(scene) =
-            Scene::new(setting, &self.namespaces.read(), (write.writer, write.target), objects.as_ref())
-        else {
+        let environment = self.environment(&config, now, ceiling);
+        let Some(context) = WriteContext::new(
+            environment,
+            &self.namespaces.read(),
+            (write.writer, write.target),
+            objects.as_ref(),
+        ) else {
             return Some(Decision::plain(Verdict::Unexamined));
         };
-        let judge = Judge(&self.state);
+        let pipeline = Pipeline(&self.state);
         match &objects {
-            Some(Objects::Created(_)) => judge.create(scene),
-            Some(Objects::Deleted(_)) => self.delete(&scene),
-            _ if scene.mode == Mode::Off => None,
-            Some(Objects::Updated(old, new)) => Some(judge.update(scene, old, new)),
-            None => Some(judge.unexamined(&scene, false)),
+            Some(Objects::Created(_)) => pipeline.create(context),
+            Some(Objects::Deleted(_)) => self.delete(&context),
+            _ if context.mode == Mode::Off => None,
+            Some(Objects::Updated(old, new)) => Some(pipeline.update(context, old, new)),
+            None => Some(pipeline.unexamined(&context, false)),
         }
     }
 
-    fn delete(&self, scene: &Scene<'_>) -> Option<Decision> {
-        let decision = Judge(&self.state).delete(scene);
-        if scene.kind == Kind::Namespace
+    fn delete(&self, context: &WriteContext<'_>) -> Option<Decision> {
+        let decision = Pipeline(&self.state).delete(context);
+        if context.kind == Kind::Namespace
             && decision.as_ref().is_none_or(|decision| decision.outcome == Outcome::Allowed)
         {
-            self.namespaces.write().forget(self.digester.fast(scene.name));
+            self.namespaces.write().forget(self.digester.fast(context.name));
         }
         decision
     }
@@ -162,21 +153,21 @@ impl Engine {
     /// Counts a write from an audit log whose contents are unknown, or that failed.
     pub fn observe_request(&self, request: &Request<'_>, now: Now) {
         let config = self.config.load();
-        let scene = Scene::new(
-            self.setting(&config, now, Mode::Audit),
+        let context = WriteContext::new(
+            self.environment(&config, now, Mode::Audit),
             &self.namespaces.read(),
             (request.writer, request.target),
             None,
         );
-        let Some(scene) = scene.filter(|scene| scene.mode != Mode::Off) else {
+        let Some(context) = context.filter(|context| context.mode != Mode::Off) else {
             return;
         };
-        let judge = Judge(&self.state);
+        let pipeline = Pipeline(&self.state);
         match request.result {
-            RequestResult::Created => drop(judge.create(scene)),
-            RequestResult::Deleted => drop(self.delete(&scene)),
-            RequestResult::Updated => drop(judge.unexamined(&scene, true)),
-            RequestResult::Failed(cause) => judge.failed(&scene, cause),
+            RequestResult::Created => drop(pipeline.create(context)),
+            RequestResult::Deleted => drop(self.delete(&context)),
+            RequestResult::Updated => drop(pipeline.unexamined(&context, true)),
+            RequestResult::Failed(cause) => pipeline.failed(&context, cause),
         }
     }
 
@@ -188,10 +179,10 @@ impl Engine {
         self.state.lock().histories().into_iter().map(|history| history.forget(&is_finished)).sum()
     }
 
-    /// Whether a finding, or the history of an object, has been lost for lack of room.
+    /// Whether a finding, or the history of an object, has been lost for lack of capacity.
     pub fn has_overflowed(&self) -> bool {
         let state = &mut *self.state.lock();
-        state.ledger.overflowed || state.histories().iter().any(|history| history.has_overflowed())
+        state.store.overflowed || state.histories().iter().any(|history| history.has_overflowed())
     }
 
     /// Says that a watch supplies namespaces: from now on, nothing in an unknown one is acted on.
@@ -223,65 +214,71 @@ impl Engine {
     pub fn set_references(&self, mut references: Vec<Reference>, now: Now) -> Vec<Notice> {
         references.sort_unstable();
         let (config, namespaces) = (self.config.load(), self.namespaces.read());
-        let setting = self.setting(&config, now, Mode::Audit);
+        let environment = self.environment(&config, now, Mode::Audit);
         let state = &mut *self.state.lock();
         state.references.0 = references;
-        state.references.book(&mut state.ledger, setting, setting.room(share::FINDINGS), |reference| {
-            state.lives.deleter(object_id(
-                &self.digester,
-                &namespaces,
-                "services",
-                &reference.service_namespace,
-                &reference.service_name,
-            ))
-        })
+        state.references.book(
+            &mut state.store,
+            environment,
+            environment.capacity(share::FINDINGS),
+            |reference| {
+                state.recreate.deleter(object_id(
+                    &self.digester,
+                    &namespaces,
+                    "services",
+                    &reference.service_namespace,
+                    &reference.service_name,
+                ))
+            },
+        )
     }
 
     /// The state, with its findings ended and expired up to now.
     fn swept(&self, now: Now) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
-        state.ledger.sweep(now, &self.config.load().thresholds.findings);
+        state.store.sweep(now, &self.config.load().thresholds.findings);
         state
     }
 
     /// The controllers that have findings, and those findings, worst first. Expired ones are left
     /// out. Two reports are equal unless something was written, ended or expired between them.
     pub fn report(&self, now: Now) -> Report {
-        let all = self.swept(now).ledger.extract(None);
+        let all = self.swept(now).store.extract(None);
         sorted(all)
     }
 
     /// Like [`Self::report`], with no second copy of the findings.
     pub fn into_report(self, now: Now) -> Report {
-        let all = self.swept(now).ledger.extract(None);
+        let all = self.swept(now).store.extract(None);
         drop(self);
         sorted(all)
     }
 
     /// Like [`Self::report`], for one controller, as of the last call of [`Self::revisions`] or later.
     pub fn report_of(&self, controller: &str) -> Report {
-        let own = self.state.lock().ledger.extract(Some(self.digester.keyed(controller)));
+        let own = self.state.lock().store.extract(Some(self.digester.keyed(controller)));
         sorted(own)
     }
 
     /// Each controller that has findings, with a number that moves whenever its report does.
     pub fn revisions(&self, now: Now) -> Vec<(Arc<str>, u64)> {
-        self.swept(now).ledger.revisions()
+        self.swept(now).store.revisions()
     }
 
     pub fn gauges(&self, now: Now) -> Gauges {
         let state = self.swept(now);
-        let open_breakers = state.lives.open_breakers(now.steady) + state.habits.open_breakers(now.steady);
-        Gauges { open_breakers, findings: state.ledger.ongoing() }
+        let open_breakers =
+            state.recreate.open_breakers(now.steady) + state.idle_updates.open_breakers(now.steady);
+        Gauges { open_breakers, findings: state.store.ongoing() }
     }
 
     /// Carries on from a stored report, on becoming the active replica. Call it before the first
     /// write. It replaces all findings and totals, and closes all breakers.
     pub fn restore(&self, report: Report, now: Now) {
-        let room = self.setting(&self.config.load(), now, Mode::Audit).room(share::FINDINGS);
+        let capacity = self.environment(&self.config.load(), now, Mode::Audit).capacity(share::FINDINGS);
         let mut state = self.state.lock();
         state.forget_writes();
-        state.ledger.restore(&report.controllers, report.findings, &self.digester, now, room);
+        state.store.restore(&report.controllers, report.findings, &self.digester, now, capacity);
     }
 }
 

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::Namespace;
-use super::memory::{Memory, Room};
+use crate::engine::cache::{Cache, Capacity};
+use crate::engine::write::Namespace;
 
 #[derive(Default)]
 pub struct Namespaces {
@@ -11,7 +11,7 @@ pub struct Namespaces {
     pub watched: bool,
     pub known: HashMap<Box<str>, Namespace>,
     /// For deleted namespaces, by digest of their name.
-    epochs: Memory<u64>,
+    epochs: Cache<u64>,
     deletions: u64,
 }
 
@@ -29,6 +29,7 @@ impl Namespaces {
     /// Puts all that is remembered in a namespace out of reach. It is evicted in time.
     pub fn forget(&mut self, id: u64) {
         self.deletions += 1;
-        self.epochs.change(id, Room { bytes: 1 << 19, ..Room::default() }, |epoch| *epoch = self.deletions);
+        self.epochs
+            .change(id, Capacity { bytes: 1 << 19, ..Capacity::default() }, |epoch| *epoch = self.deletions);
     }
 }

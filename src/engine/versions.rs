@@ -1,6 +1,6 @@
 //! Telling a new write from the API server's own retry of one, which is reviewed again.
 
-use super::scene::Scene;
+use crate::engine::context::WriteContext;
 
 /// The resource versions that the latest writes were made against.
 #[derive(Default)]
@@ -8,13 +8,13 @@ pub struct Versions([u64; 4]);
 
 impl Versions {
     /// Only one write against a version can be stored, so each controller's counts once.
-    pub fn is_new(&mut self, scene: &Scene<'_>) -> bool {
+    pub fn is_new(&mut self, context: &WriteContext<'_>) -> bool {
         let Some(version) =
-            scene.meta().map(|meta| meta.resource_version).filter(|version| !version.is_empty())
+            context.meta().map(|meta| meta.resource_version).filter(|version| !version.is_empty())
         else {
             return true;
         };
-        let digest = scene.digester.fast((scene.controller_id, version));
+        let digest = context.digester.fast((context.controller_id, version));
         let is_new = !self.0.contains(&digest);
         if is_new {
             self.0.rotate_right(1);

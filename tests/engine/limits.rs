@@ -19,7 +19,7 @@ fn a_flood_between_each_delete_and_its_create_does_not_hide_the_loop() {
         }
         sim.by(OPERATOR).create(&widget("a")).verdict
     });
-    // The flood evicts the first grave, and from then on the name is kept.
+    // The flood evicts the first tombstone, and from then on the name is kept.
     assert_eq!(verdicts, [Verdict::Changed, Verdict::Recreate, Verdict::Recreate, Verdict::Recreate]);
 }
 

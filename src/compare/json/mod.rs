@@ -1,0 +1,7 @@
+//! JSON as text: values, paths into them, digests of them, and lining up two lists.
+
+pub mod depth;
+pub mod digest;
+pub mod lists;
+pub mod path;
+pub mod value;

@@ -1,0 +1,72 @@
+//! What a field means, as far as its path tells.
+
+use jiff::Timestamp;
+
+use crate::compare::json::path::Path;
+use crate::compare::json::value::Json;
+use crate::compare::kubernetes::quantity::Quantity;
+
+/// The annotation on a recreated object: how many times it has been recreated.
+pub const RECREATED_KEY: &str = "churnguard.dev/recreated";
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Annotations that record other changes and are no news themselves.
+pub const FOLLOWERS: &[&str] =
+    &["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation", LAST_APPLIED];
+
+/// Metadata that the server fills in, whatever the request says.
+pub const SERVER_KEPT: &[&str] =
+    &["uid", "resourceVersion", "creationTimestamp", "selfLink", "generation", "managedFields"];
+
+/// An annotation with one of these in its name asks for something to happen at a time.
+const TRIGGERS: &[&str] = &[
+    "restart", "request", "trigger", "force", "refresh", "rotate", "redeploy", "reload", "expir", "deadline",
+    "until", "schedule",
+];
+
+const AMOUNTS: &[&str] = &["cpu", "memory", "storage", "ephemeral-storage"];
+
+impl Path<'_> {
+    /// Whether a time here is a mere record. Elsewhere, as in a pod template, a time is an order.
+    pub(in crate::compare) fn records_time(&self) -> bool {
+        self.in_status() || self.annotation().is_some_and(|key| !names_a_trigger(key))
+    }
+
+    /// The value as a quantity, if this is a place for one. A version also looks like a quantity.
+    pub(in crate::compare) fn quantity(&self, value: &Json<'_>) -> Option<Quantity> {
+        let mut keys = self.keys().rev();
+        let (last, parent) = (keys.next()?, keys.next()?);
+        let is_amount = matches!(parent, "limits" | "requests") && keys.next() == Some("resources")
+            || parent == "resources" && AMOUNTS.contains(&last);
+        is_amount.then(|| Quantity::parse(value.raw_str().unwrap_or(value.text())))?
+    }
+
+    pub fn is_follower(&self) -> bool {
+        self.annotation().is_some_and(|key| FOLLOWERS.contains(&key))
+    }
+
+    /// Replica counts and their echoes, such as a ReplicaSet's `desired-replicas` annotation.
+    pub fn is_replicas(&self) -> bool {
+        let key = self.last_key();
+        key.ends_with("replicas") || key.ends_with("Replicas")
+    }
+}
+
+pub fn names_a_trigger(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
+    !name.starts_with("last") && TRIGGERS.iter().any(|word| name.contains(word))
+}
+
+/// RFC 3339, or what Go prints for a time: `2025-01-02 15:04:05.9 +0000 UTC m=+0.1`.
+pub fn is_time(value: &Json<'_>) -> bool {
+    let Some(text) = value.raw_str().filter(|text| (20..80).contains(&text.len())) else {
+        return false;
+    };
+    match text.split(' ').collect::<Vec<_>>()[..] {
+        [date, time, offset, _zone, ref rest @ ..] if rest.iter().all(|part| part.starts_with("m=")) => {
+            format!("{date}T{time}{offset}").parse::<Timestamp>().is_ok()
+        }
+        _ => text.parse::<Timestamp>().is_ok(),
+    }
+}

@@ -1,0 +1,4 @@
+//! Comparing a deleted object with the one created in its place: first by `fingerprint`, then by `outline`.
+
+pub mod fingerprint;
+pub mod outline;
