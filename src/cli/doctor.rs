@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use kube::Client;
 
-use super::{COULD_NOT_TELL, output, scope};
+use super::{gate::COULD_NOT_TELL, output, scope};
 use crate::cluster::{self, Coverage, Error, Guard, Heartbeat, Observation, Target};
 use crate::policy::{Glob, Mode};
 use crate::render::{Diagnosis, Health, counted};
@@ -43,7 +43,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     } else {
         ("The guard is installed and is being called.", 0)
     };
-    super::print(&format!("\n{verdict}\n"))?;
+    super::stdio::print(&format!("\n{verdict}\n"))?;
     Ok(ExitCode::from(code))
 }
 
@@ -56,7 +56,7 @@ impl Doctor {
     /// Prints each result as it comes, since some take seconds.
     fn say(&mut self, health: Health, subject: &str, finding: &str, remedy: Option<&str>) -> Result<()> {
         self.found.push(health);
-        super::print(&Diagnosis { health, subject, finding, remedy }.render(output::terminal())?)
+        super::stdio::print(&Diagnosis { health, subject, finding, remedy }.render(output::terminal())?)
     }
 
     fn well(&mut self, subject: &str, finding: &str) -> Result<()> {

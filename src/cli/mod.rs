@@ -1,27 +1,27 @@
 //! The command line: parses the arguments, runs one command and turns its result into an exit code.
 
 mod check;
+mod checked_span;
 mod doctor;
+mod engine;
 mod filter;
+mod gate;
 pub mod output;
 mod scan;
 mod scope;
 pub mod serve;
 mod show;
-mod window;
+mod stdio;
 
 use std::ffi::OsStr;
-use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 
-use crate::{engine::Engine, policy::Config};
-
-/// The exit code of every error. It differs from 1, which says that churn was found.
-const COULD_NOT_TELL: u8 = 2;
+use gate::COULD_NOT_TELL;
+use stdio::{print, print_error};
 
 /// Finds Kubernetes writes that change nothing, and stops the loops behind them.
 #[derive(Debug, Parser)]
@@ -71,27 +71,14 @@ pub fn main() -> ExitCode {
     let matches = Cli::command().bin_name(invoked_as()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.command.run().unwrap_or_else(|error| {
-        complain(&format!("{error:#}"));
+        print_error(&format!("{error:#}"));
         ExitCode::from(COULD_NOT_TELL)
     })
-}
-
-/// An engine with a key of its own.
-fn new_engine(config: Config) -> Result<Engine> {
-    let mut key = [0; 16];
-    getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))?;
-    Ok(Engine::new(config, key))
 }
 
 fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().build()?.block_on(command)
-}
-
-/// An error may quote a cluster or a file. Some, such as a configuration's, span lines on purpose.
-fn complain(error: &str) {
-    let lines: Vec<_> = error.lines().map(crate::render::printable).collect();
-    eprintln!("error: {}", lines.join("\n"));
 }
 
 /// What the user typed, for help texts: kubectl runs a plugin under the name of its file.
@@ -108,17 +95,4 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     clap_complete::generate(shell, &mut Cli::command(), "churnguard", &mut script);
     print(&String::from_utf8(script)?)?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn print(text: &str) -> Result<()> {
-    print_with(|out| Ok(out.write_all(text.as_bytes())?))
-}
-
-/// Writes to standard output. A reader that stops early, as `head` does, is no error.
-fn print_with(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let mut stdout = BufWriter::new(io::stdout().lock());
-    match write(&mut stdout).and_then(|()| Ok(stdout.flush()?)) {
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
 }

@@ -65,7 +65,7 @@ async fn show(
         Err(error) => Some(format!("Churn may be missing here: {error}. Run `churnguard doctor`.")),
     };
     let origin = Origin { source: "the cluster's ChurnReports".to_owned(), now: Timestamp::now(), notes };
-    super::print(&render(View::new(&report, &origin).blind(blind.as_deref()).on(terminal()))?)?;
+    super::stdio::print(&render(View::new(&report, &origin).blind(blind.as_deref()).on(terminal()))?)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -8,25 +8,27 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 use kube::Client;
 use tokio::process::Child;
 use tokio::time::{Instant, sleep_until};
 
-use super::output::{OutputArgs, exit_code, terminal, write_file};
-use super::window::Window;
-use super::{COULD_NOT_TELL, scope};
+use super::checked_span::CheckedSpan;
+use super::gate::Evidence;
+use super::output::{OutputArgs, terminal, write_file};
+use super::scope;
+use super::stdio::{print, print_error};
 use crate::cluster::{self, Guard, Listing, Observation, Target};
 use crate::policy::duration_within;
-use crate::render::{Format, Origin, View, counted};
-use crate::report::Report;
+use crate::render::{Format, counted};
 use command::Interruptions;
 use progress::Progress;
 
 const DEFAULT_DURATION: Duration = Duration::from_mins(1);
 const LONGEST_DURATION: Duration = Duration::from_hours(24);
 const LOOK_EVERY: Duration = Duration::from_secs(5);
+const TRUNCATED: &str = "A report is at its size limit, and the findings that it left out may match; `churnguard report` names it.";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -56,9 +58,8 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 
 /// What is known so far. It outlives an error, which may come after COMMAND has failed or churn was seen.
 #[derive(Default)]
-struct Outcome {
-    report: Report,
-    notes: Vec<String>,
+struct CheckRun {
+    evidence: Evidence,
     command: Option<Child>,
     command_code: u8,
     watched: Duration,
@@ -69,57 +70,58 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     // An earlier run's result must not pass for this one's.
     args.junit.iter().try_for_each(|path| write_file(path, ""))?;
 
-    let mut outcome = Outcome::default();
+    let mut run = CheckRun::default();
     let ended = tokio::select! {
-        observed = Box::pin(observe(&args, &mut outcome)) => Ok(observed),
+        observed = Box::pin(observe(&args, &mut run)) => Ok(observed),
         signal = interruptions.next() => Err(signal),
     };
     let blind = match ended {
         Ok(observed) => observed.err().map(|error| format!("{error:#}")),
         Err(signal) => {
-            if let Some(child) = &mut outcome.command {
+            if let Some(child) = &mut run.command {
                 let code = interruptions.pass_on(signal, child).await;
-                outcome.command_code =
-                    code.inspect_err(|error| super::complain(&format!("{error:#}"))).unwrap_or_default();
+                run.command_code =
+                    code.inspect_err(|error| print_error(&format!("{error:#}"))).unwrap_or_default();
             }
             Some("the check was stopped by a signal".to_owned())
         }
     };
-    let Outcome { mut report, command_code, watched, mut notes, .. } = outcome;
+    let CheckRun { mut evidence, command_code, watched, .. } = run;
 
-    notes.extend(args.output.filter.narrow(&mut report));
+    evidence.failure = blind.as_ref().map(|why| format!("Churn may have been missed: {why}."));
     if command_code != 0 {
-        notes.push(format!("The command failed with exit code {command_code}."));
+        evidence.notes.push(format!("The command failed with exit code {command_code}."));
     }
-    let origin =
-        Origin { source: format!("a check of {} s", watched.as_secs()), now: Timestamp::now(), notes };
-    let reason = blind.as_ref().map(|why| format!("Churn may have been missed: {why}."));
-    let view = View::new(&report, &origin).blind(reason.as_deref()).on(terminal());
+    let source = format!("a check of {} s", watched.as_secs());
+    let judgement = evidence.judge(&args.output.filter, source, Timestamp::now());
+    let view = judgement.view().on(terminal());
     if let Some(path) = &args.junit {
         write_file(path, &view.render(Format::Junit)?)?;
     }
     // With nothing found, the text would only repeat the error below.
-    if blind.is_none() || !report.findings.is_empty() || args.output.format != Format::Text {
-        super::print(&view.render(args.output.format)?)?;
+    if judgement.doubt().is_none()
+        || !judgement.report.findings.is_empty()
+        || args.output.format != Format::Text
+    {
+        print(&view.render(args.output.format)?)?;
     }
-    if let Some(why) = &blind {
-        super::complain(why);
+    if let Some(why) = blind.as_deref().or(judgement.doubt()) {
+        print_error(why);
     }
-    Ok(match (command_code, blind) {
-        (0, None) => exit_code(&report),
-        (0, Some(_)) => ExitCode::from(COULD_NOT_TELL),
-        (failed, _) => ExitCode::from(failed),
+    Ok(match command_code {
+        0 => judgement.exit_code(),
+        failed => ExitCode::from(failed),
     })
 }
 
-async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
+async fn observe(args: &Args, run: &mut CheckRun) -> Result<()> {
     args.output.filter.require_live_kinds()?;
     let client = cluster::connect(&args.target).await?;
     let guard = Guard::find(&client).await?;
     let mut before = cluster::list_reports(&client).await?;
     scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?;
 
-    // The guard's clock read `since` at some moment between these two, so each end of the window
+    // The guard's clock read `since` at some moment between these two, so each end of the span
     // is reckoned from the one that widens it.
     let asked = Instant::now();
     let mut observation = Observation::begin(guard).await?;
@@ -132,22 +134,22 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
         before = cluster::list_reports(&client).await?;
     }
     let started = Instant::now();
-    let mut window = Window { before, start: since + (started - answered), end: Timestamp::MAX };
+    let mut span = CheckedSpan { before, start: since + (started - answered), end: Timestamp::MAX };
 
     if let Some((program, arguments)) = args.command.split_first() {
         progress::say(&format!("watching while {} runs", program.display()));
         let child = command::start(program, arguments, args.output.format)?;
-        outcome.command_code = command::finish(outcome.command.insert(child)).await?;
+        run.command_code = command::finish(run.command.insert(child)).await?;
     }
     let duration = args.duration.or(args.command.is_empty().then_some(DEFAULT_DURATION));
     let waited = match duration {
-        Some(duration) if outcome.command_code == 0 => {
-            wait(started + duration, &mut observation, &client, &window, args).await
+        Some(duration) if run.command_code == 0 => {
+            wait(started + duration, &mut observation, &client, &span, args).await
         }
         _ => Ok(()),
     };
-    outcome.watched = started.elapsed();
-    window.end = since + asked.elapsed();
+    run.watched = started.elapsed();
+    span.end = since + asked.elapsed();
 
     let vouched = match waited {
         Ok(()) => {
@@ -157,24 +159,20 @@ async fn observe(args: &Args, outcome: &mut Outcome) -> Result<()> {
         blind => blind,
     };
     // What a guard found before it went blind is still worth showing.
+    let evidence = &mut run.evidence;
     let listed = Listing::fresh(&client).await.map(|after| {
-        outcome.notes = after.cut_since(window.start);
-        outcome.report = window.cut(after.report);
-        outcome.notes.is_empty()
+        evidence.notes = after.cut_since(span.start);
+        if !evidence.notes.is_empty() {
+            evidence.gaps.push(TRUNCATED.to_owned());
+        }
+        evidence.report = span.cut(after.report);
     });
-    let complete = vouched.and(listed)?;
+    vouched.and(listed)?;
 
     // A namespace may have been turned off meanwhile, which leaves no gap in the guard's probes.
     let guard = Guard::find(&client).await?;
-    outcome
-        .notes
-        .extend(scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?);
-    let mut found = outcome.report.clone();
-    args.output.filter.apply(&mut found);
-    ensure!(
-        complete || !found.findings.is_empty(),
-        "a report is at its size limit, and the findings that it left out may match; `churnguard report` names it"
-    );
+    let notes = scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?;
+    evidence.notes.extend(notes);
     Ok(())
 }
 
@@ -183,7 +181,7 @@ async fn wait(
     deadline: Instant,
     observation: &mut Observation,
     client: &Client,
-    window: &Window,
+    span: &CheckedSpan,
     args: &Args,
 ) -> Result<(), cluster::Error> {
     let left = deadline.saturating_duration_since(Instant::now());
@@ -199,7 +197,7 @@ async fn wait(
             return Err(blind);
         }
         if let Ok(report) = cluster::list_cached_reports(client).await {
-            let mut found = window.cut(report);
+            let mut found = span.cut(report);
             args.output.filter.apply(&mut found);
             progress.update(format!("{} so far", counted(found.findings.len() as u64, "finding")));
         }

@@ -10,12 +10,12 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::COULD_NOT_TELL;
+use super::gate::Evidence;
 use super::output::{self, OutputArgs};
 use crate::audit_log::{Moment, Scan};
 
 use crate::policy::{Config, Mode, Span};
-use crate::render::{Origin, View, printable};
+use crate::render::printable;
 
 /// Longer than any log: a finding from a log's first day must last until its end.
 const FOR_EVER: Span = Span(Duration::from_hours(24 * 365 * 20));
@@ -47,25 +47,23 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let engine = super::new_engine(config(args)?)?;
+    let engine = super::engine::new_engine(config(args)?)?;
     let scan = Scan { paths: &args.paths, since: args.since, until: args.until };
     // A bundle's file names are as untrusted as its contents.
-    let mut scanned = scan
+    let scanned = scan
         .run(engine, &progress()?)
         .map_err(|error| anyhow!("{}", printable(&format!("{:#}", anyhow!(error)))))?;
 
-    let mut origin =
-        Origin { source: notes::source(&scanned.contents), now: scanned.end, notes: notes::all(&scanned) };
-    let filtered = args.output.filter.narrow(&mut scanned.report);
-    origin.notes.extend(filtered);
-    let (report, blind) = (&scanned.report, notes::blind(&scanned));
-    let view = View::new(report, &origin).blind(blind).quiet(notes::quiet(scanned.shown));
-    super::print_with(|out| view.on(output::terminal()).write(args.output.format, out))?;
-    Ok(match (args.check, blind) {
-        (false, _) => ExitCode::SUCCESS,
-        (true, None) => output::exit_code(report),
-        (true, Some(_)) => ExitCode::from(COULD_NOT_TELL),
-    })
+    let evidence = Evidence {
+        gaps: Vec::from_iter(notes::gap(&scanned).map(String::from)),
+        notes: notes::all(&scanned),
+        report: scanned.report,
+        ..Evidence::default()
+    };
+    let judgement = evidence.judge(&args.output.filter, notes::source(&scanned.contents), scanned.end);
+    let view = judgement.view().quiet(notes::quiet(scanned.shown));
+    super::stdio::print_with(|out| view.on(output::terminal()).write(args.output.format, out))?;
+    Ok(if args.check { judgement.exit_code() } else { ExitCode::SUCCESS })
 }
 
 fn config(args: &Args) -> Result<Config> {

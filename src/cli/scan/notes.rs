@@ -24,11 +24,9 @@ pub fn all(scanned: &Scanned) -> Vec<String> {
 }
 
 /// Why a report without findings does not mean that there was no churn.
-pub fn blind(scanned: &Scanned) -> Option<&'static str> {
+pub fn gap(scanned: &Scanned) -> Option<&'static str> {
     let (contents, total) = (&scanned.contents, &scanned.contents.total);
-    if !scanned.report.findings.is_empty() {
-        None
-    } else if contents.is_incomplete() {
+    if contents.is_incomplete() {
         Some("Part of the input was damaged or skipped, and may hold churn.")
     } else if scanned.overflowed {
         Some("What there was no room for may hold churn.")

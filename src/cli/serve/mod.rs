@@ -1,6 +1,7 @@
 //! `churnguard serve`: starts the two ports, attaches them to a cluster if there is one, and drains.
 
 mod cluster;
+mod exit_report;
 mod installed;
 pub mod listen;
 mod logs;
@@ -15,7 +16,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{filter::Filter, output::ExitReportArgs};
+use super::filter::Filter;
 use crate::{
     clock,
     engine::{Engine, Notice},
@@ -23,6 +24,7 @@ use crate::{
     server::{Control, History, Metrics, Monitor, Webhook, body::Budget, port::Port},
     tls,
 };
+use exit_report::ExitReportArgs;
 
 /// One thread outruns an API server, and a second keeps a large review from holding up the others.
 /// More would cost memory: the allocator keeps what each thread has freed for that thread.
@@ -126,7 +128,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     args.exit_report.prepare()?;
     let source = reload::ConfigSource { path: args.config.clone(), mode: args.mode };
     let text = source.read()?;
-    let engine = Arc::new(super::new_engine(source.parse(&text)?)?);
+    let engine = Arc::new(super::engine::new_engine(source.parse(&text)?)?);
     let (metrics, control) = (Metrics::new(), Arc::<Control>::default());
     source.follow(text, engine.clone(), metrics.config_reloaded.clone());
 

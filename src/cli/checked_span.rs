@@ -7,14 +7,14 @@ use crate::cluster::WATCH_LAG;
 use crate::report::{Finding, FindingKind, Report};
 
 /// A span of time on the guard's clock, and the report as it stood at its start.
-pub struct Window {
+pub struct CheckedSpan {
     pub before: Report,
     pub start: Timestamp,
     pub end: Timestamp,
 }
 
-impl Window {
-    /// The findings of `after` that were active in the window, less what they had counted before it.
+impl CheckedSpan {
+    /// The findings of `after` that were active in the span, less what they had counted before it.
     pub fn cut(&self, mut after: Report) -> Report {
         let earlier: HashMap<_, _> = self.before.findings.iter().map(|f| (f.key(), f)).collect();
         let findings: Vec<_> = (after.findings.iter())
@@ -84,7 +84,7 @@ mod tests {
             ("newly dangling", Dangling, None, (120, 150, 1), Some(1)),
         ] {
             let before = before.map(|before| seen(kind, before)).unwrap_or_default();
-            let cut = Window { before, start: at(100), end: at(200) }.cut(seen(kind, after));
+            let cut = CheckedSpan { before, start: at(100), end: at(200) }.cut(seen(kind, after));
             assert_eq!(cut.findings.first().map(|f| f.count), count, "{case}");
         }
     }

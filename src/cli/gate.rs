@@ -1,0 +1,107 @@
+//! Decides whether a run was quiet, found churn, or could not tell. Every command that gates asks here.
+//!
+//! A command only collects [`Evidence`]. "Quiet" means that everything asked about was seen and judged.
+
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+
+use super::filter::Filter;
+use crate::render::{Origin, View};
+use crate::report::Report;
+
+/// The exit code of every error too. It differs from 1, which says that churn was found.
+pub const COULD_NOT_TELL: u8 = 2;
+
+/// What a run found, and what it may have missed.
+#[derive(Debug, Default)]
+pub struct Evidence {
+    /// The findings of the run, before any filter.
+    pub report: Report,
+    /// A sentence on why the run itself broke down. Such a run could not tell, whatever it had found by then.
+    pub failure: Option<String>,
+    /// A sentence on each way in which churn may have been missed. These rule out "quiet", but not "churn".
+    pub gaps: Vec<String>,
+    /// Sentences to show beside the findings, which decide nothing.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Conclusion {
+    Quiet,
+    Churn,
+    /// With the reason, as a sentence.
+    CouldNotTell(String),
+}
+
+/// A conclusion, with the findings that it rests on.
+pub struct Judgement {
+    pub conclusion: Conclusion,
+    /// The findings that match the filters.
+    pub report: Report,
+    pub origin: Origin,
+}
+
+impl Evidence {
+    /// `source` says what was watched or read, and `now` is the moment that the report describes.
+    pub fn judge(self, filter: &Filter, source: String, now: Timestamp) -> Judgement {
+        let Self { mut report, failure, gaps, mut notes } = self;
+        notes.extend(filter.narrow(&mut report));
+        let conclusion = match (failure, gaps.into_iter().next()) {
+            (Some(why), _) => Conclusion::CouldNotTell(why),
+            _ if !report.findings.is_empty() => Conclusion::Churn,
+            (None, Some(why)) => Conclusion::CouldNotTell(why),
+            (None, None) => Conclusion::Quiet,
+        };
+        Judgement { conclusion, report, origin: Origin { source, now, notes } }
+    }
+}
+
+impl Judgement {
+    /// Why it could not tell, if so.
+    pub fn doubt(&self) -> Option<&str> {
+        match &self.conclusion {
+            Conclusion::CouldNotTell(why) => Some(why),
+            Conclusion::Quiet | Conclusion::Churn => None,
+        }
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View::new(&self.report, &self.origin).blind(self.doubt())
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(match self.conclusion {
+            Conclusion::Quiet => 0,
+            Conclusion::Churn => 1,
+            Conclusion::CouldNotTell(_) => COULD_NOT_TELL,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Finding;
+
+    #[test]
+    fn a_gap_rules_out_quiet_and_a_failure_rules_out_churn_too() {
+        let could_not_tell = |why: &str| Conclusion::CouldNotTell(why.into());
+        for (findings, failure, gap, expected) in [
+            (0, None, None, Conclusion::Quiet),
+            (1, None, None, Conclusion::Churn),
+            (1, None, Some("gap"), Conclusion::Churn),
+            (0, None, Some("gap"), could_not_tell("gap")),
+            (1, Some("failure"), Some("gap"), could_not_tell("failure")),
+        ] {
+            let evidence = Evidence {
+                report: Report { findings: vec![Finding::default(); findings], ..Report::default() },
+                failure: failure.map(String::from),
+                gaps: Vec::from_iter(gap.map(String::from)),
+                ..Evidence::default()
+            };
+            let judgement = evidence.judge(&Filter::default(), String::new(), Timestamp::UNIX_EPOCH);
+            assert_eq!(judgement.conclusion, expected);
+        }
+    }
+}
