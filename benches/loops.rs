@@ -4,12 +4,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should say so loudly")]
 
-#[path = "../tests/harness/mod.rs"]
-mod harness;
-
 use std::time::Duration;
 
-use harness::{Controller, Namespace, Style, faults, objects, shared};
+use churnguard_harness::{Controller, Namespace, Style, faults, objects, shared};
 
 /// Recreations in a minute, by a controller that requeues after `period_ms` and backs off on errors.
 async fn recreations(mode: &str, period_ms: u64) -> u64 {

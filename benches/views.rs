@@ -4,14 +4,11 @@
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails as a test does")]
 
-#[path = "../tests/harness/mod.rs"]
-mod harness;
-
 use std::time::{Duration, Instant};
 
 use churnguard::cluster::ChurnReport;
 use churnguard::report::{Cause, Finding, FindingKind, Severity};
-use harness::{Plane, Ran, Report};
+use churnguard_harness::{Plane, Ran, Report};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

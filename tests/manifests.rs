@@ -2,13 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "a broken helper fails the test")]
 
-#[path = "harness/mod.rs"]
-mod harness;
-
 use std::{fs, path::Path, process::Command};
 
 use churnguard::policy::{Config, Mode};
-use harness::{Ran, run, scratch, tools};
+use churnguard_harness::{Ran, run, scratch, tools};
 use serde_json::{Value, json};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");

@@ -1,13 +1,10 @@
 //! Not a test: what `scripts/sandbox` runs, to lend the tests' control plane to a person or a script.
 
-#[path = "harness/mod.rs"]
-mod harness;
-
 use std::process::ExitCode;
 
 #[tokio::main]
 async fn main() -> std::io::Result<ExitCode> {
-    let plane = harness::Plane::builder().controller_manager().start().await;
+    let plane = churnguard_harness::Plane::builder().controller_manager().start().await;
     plane.install_custom_kinds().await;
 
     let mut args = std::env::args_os().skip(1);

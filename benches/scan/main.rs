@@ -3,9 +3,6 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a broken benchmark should stop")]
 
 mod corpus;
-#[allow(dead_code, reason = "the other benchmark uses the rest")]
-#[path = "../webhook/table.rs"]
-mod table;
 
 use std::fs::{self, File};
 use std::io::{self, Read as _};
@@ -13,8 +10,8 @@ use std::process::{ChildStdin, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use churnguard_harness::table::{self, Target};
 use corpus::Corpus;
-use table::Target;
 
 const GIGABYTE: usize = 1_000_000_000;
 const COUNT_WRITES: &str = r#"reduce (inputs

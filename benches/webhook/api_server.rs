@@ -6,15 +6,15 @@
 use std::{fs, time::Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use churnguard_harness::{
+    Actor, Plane, eventually,
+    table::{self, Target, micros, percentile},
+    webhook::{Fill, Server, Template},
+};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
-use crate::{
-    floor,
-    harness::{Actor, Plane, eventually},
-    support::{Fill, Server, Template},
-    table::{self, Target, micros, percentile},
-};
+use crate::floor;
 
 const NAMESPACES: [&str; 4] = ["bare", "floor", "guard", "policy"];
 const OBJECTS: u64 = 25;

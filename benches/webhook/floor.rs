@@ -1,19 +1,20 @@
 //! The baseline: the guard's own runtime, TLS and HTTP, only reading each body and allowing it.
 
-use std::{env, path::Path, process::Command};
+use std::{env, net::Ipv4Addr, path::Path, process::Command, sync::Arc};
 
-use churnguard::server::{
-    body::Budget,
-    port::{self, Response, Site},
+use churnguard::{
+    cli::serve::listen::Address,
+    server::{
+        Metrics,
+        body::Budget,
+        port::{self, Port, Response, Site},
+    },
+    tls::{Resolver, files},
 };
+use churnguard_harness::{scratch, webhook::Server};
 use hyper::{Request, StatusCode, body::Incoming};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-
-use crate::{
-    harness::scratch,
-    support::{Server, in_process},
-};
 
 /// Makes this program the floor, so that it has a process of its own to be measured.
 pub const ARGUMENT: &str = "be-the-floor";
@@ -41,8 +42,12 @@ impl Site for Floor {
 }
 
 pub async fn serve() {
-    let (port, endpoint) = in_process::secure_port(Path::new("certs"));
-    let address = endpoint.address;
+    let listener = Address::One((Ipv4Addr::LOCALHOST, 0).into()).bind().unwrap();
+    let (address, certs) = (listener.local_addr().unwrap(), Path::new("certs"));
+    files::ensure(certs, address.ip(), jiff::Timestamp::now()).unwrap();
+    let resolver = Arc::<Resolver>::default();
+    resolver.set(files::Pair::read(certs).unwrap().identity().unwrap());
+    let port = Port::secure(listener, resolver.acceptor().unwrap(), &Metrics::new());
     println!("{}", json!({"message": "listening", "webhook": address, "metrics": address}));
     println!("{}", json!({"message": "ready"}));
     let serving = port.serve(Floor(Budget::default()), CancellationToken::new());

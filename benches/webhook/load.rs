@@ -6,9 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{
-    support::{Client, Kind, Server, Traffic},
+use churnguard_harness::{
     table::micros,
+    webhook::{Client, Kind, Server, Traffic},
 };
 
 pub struct Load(Vec<Client>);

@@ -4,18 +4,12 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a broken benchmark stops")]
 
-#[path = "../../tests/harness/mod.rs"]
-mod harness;
-#[path = "../../tests/server/support/mod.rs"]
-mod support;
-
 mod api_server;
 mod floor;
 mod load;
 mod memory;
 mod overload;
 mod speed;
-mod table;
 
 fn main() {
     let runtime = churnguard::cli::serve::runtime().unwrap();

@@ -2,12 +2,15 @@
 
 use std::time::Instant;
 
+use churnguard_harness::{
+    http_get,
+    table::{self, Target, micros, percentile},
+    webhook::{Fill, Kind, Server, Template, Traffic, review},
+};
+
 use crate::{
     floor,
-    harness::http_get,
     load::{self, Load},
-    support::{Fill, Kind, Server, Template, Traffic, review},
-    table::{self, Target, micros, percentile},
 };
 
 const MILLION: u64 = 1_000_000;

@@ -2,14 +2,14 @@
 
 use std::{net::TcpStream, sync::Barrier, thread};
 
+use churnguard_harness::{
+    table::{self, Target},
+    webhook::{Client, Kind, Server, Traffic},
+};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use serde_json::{Map, Value, json};
 
-use crate::{
-    load::{self, Load},
-    support::{Client, Kind, Server, Traffic},
-    table::{self, Target},
-};
+use crate::load::{self, Load};
 
 const CHART_LIMIT_MIB: f64 = 128.0;
 const AT_ONCE: u64 = 200;

@@ -1,10 +1,13 @@
 //! CPU and latency per review. Floor and guard take turns, so that other load falls on both.
 
+use churnguard_harness::{
+    table::{self, Target, micros, percentile},
+    webhook::{Kind, Server, Traffic},
+};
+
 use crate::{
     floor,
     load::{self, Load},
-    support::{Kind, Server, Traffic},
-    table::{self, Target, micros, percentile},
 };
 
 /// The first round warms up, and the figure is the median of the others.

@@ -8,8 +8,7 @@
     reason = "helpers of tests fail as tests do"
 )]
 
-#[path = "../harness/mod.rs"]
-mod harness;
+use churnguard_harness as harness;
 
 mod audit_log;
 mod cases;

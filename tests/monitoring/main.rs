@@ -2,12 +2,11 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
-#[path = "../harness/mod.rs"]
-mod harness;
-
 use std::{fmt::Write as _, fs, process::Command};
 
-use harness::{Guard, Plane, Port, Process, eventually, faults, http_get, objects, run, scratch, tools};
+use churnguard_harness::{
+    Guard, Plane, Port, Process, eventually, faults, http_get, objects, run, scratch, tools,
+};
 use serde_json::{Value, json};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -82,7 +81,7 @@ async fn every_panel_has_data_and_every_alert_reads_series_that_exist() {
     let guard = plane.guard().start().await;
     let prometheus = Prometheus::scraping(&guard);
     let operator = plane.namespace("shop", "").await.controller("operator").await;
-    let churn = harness::Controller::new(&operator).every_ms(200);
+    let churn = churnguard_harness::Controller::new(&operator).every_ms(200);
     let _churn =
         churn.run(async |actor, _| faults::recreate(&actor, &objects::secret("key", "same")).await.map(drop));
 

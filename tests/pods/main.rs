@@ -2,8 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a broken helper fails the test")]
 
-#[path = "../harness/mod.rs"]
-mod harness;
+use churnguard_harness as harness;
 
 mod certificates;
 mod failures;

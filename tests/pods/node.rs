@@ -16,8 +16,8 @@ pub async fn attempt(line: &str) -> Ran {
     let mut words = line.split_whitespace();
     let program = words.next().unwrap();
     let mut command = Command::new(match program {
-        "churnguard" => tools::CHURNGUARD,
-        other => other,
+        "churnguard" => tools::churnguard(),
+        other => other.into(),
     });
     command.args(words).current_dir(env!("CARGO_MANIFEST_DIR"));
     run(command).await

@@ -1,6 +1,6 @@
 //! Reviews that cannot be examined are allowed where they have a uid, and refused with the cause.
 
-use crate::support::{Answer, Client, Server, sample};
+use churnguard_harness::webhook::{Answer, Client, Server, sample};
 
 const MARK: &str = "hunter2";
 

@@ -4,6 +4,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use churnguard::server::{Fault, Stage, Webhook};
+use churnguard_harness::webhook::{Kind, Traffic, sample};
 use futures::FutureExt;
 use http_body_util::BodyExt;
 use proptest::{
@@ -12,7 +13,7 @@ use proptest::{
 };
 use serde_json::{Value, json};
 
-use crate::support::{Kind, Traffic, in_process, sample};
+use crate::in_process;
 
 const CONFIGS: [&str; 3] = ["mode: audit", "mode: enforce", "mode: strict"];
 const TOKENS: [&str; 20] = [

@@ -2,12 +2,11 @@
 
 use std::{fs, os::unix::fs::symlink};
 
-use rustix::process::Signal;
-
-use crate::{
-    harness::{eventually, http_get, run, scratch, tools},
-    support::{Client, Endpoint, Server, sample},
+use churnguard_harness::{
+    eventually, http_get, run, scratch, tools,
+    webhook::{Client, Endpoint, Server, sample},
 };
+use rustix::process::Signal;
 
 fn rejects_a_no_op(server: &Server) -> bool {
     server.connect().validate(sample("no-op-update")).response()["allowed"] == false
@@ -16,7 +15,7 @@ fn rejects_a_no_op(server: &Server) -> bool {
 #[tokio::test]
 async fn by_default_the_certificate_goes_in_the_users_state_folder() {
     let (home, cwd) = (scratch("home"), scratch("cwd"));
-    let mut command = std::process::Command::new(tools::CHURNGUARD);
+    let mut command = std::process::Command::new(tools::churnguard());
     command.args(["serve", "--listen=localhost:0", "--metrics-listen=127.0.0.1:0"]);
     command.env("HOME", &home).env_remove("XDG_STATE_HOME");
     symlink(home.join(".local/state/churnguard"), cwd.join("certs")).unwrap();
@@ -32,7 +31,7 @@ async fn a_bad_start_names_the_cause() {
     let dir = scratch("server");
     fs::write(dir.join("bad.yaml"), "mode: audit\nrulez: []\n").unwrap();
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut busy = std::process::Command::new(tools::CHURNGUARD);
+    let mut busy = std::process::Command::new(tools::churnguard());
     busy.args(["serve", "--listen", &taken.local_addr().unwrap().to_string()]);
     for (mut command, parts) in [
         (Server::command(&["--config=bad.yaml"]), ["bad.yaml", "line 2", "rulez"]),

@@ -2,9 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers fail the test")]
 
-#[path = "../harness/mod.rs"]
-mod harness;
-mod support;
+mod in_process;
 
 mod bad_input;
 mod fuzz;

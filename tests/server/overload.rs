@@ -2,9 +2,9 @@
 
 use std::{io::Read, net::TcpStream};
 
-use crate::{
-    harness::{PATIENCE, eventually},
-    support::{Client, Server, padded_no_op, sample},
+use churnguard_harness::{
+    PATIENCE, eventually,
+    webhook::{Client, Server, padded_no_op, sample},
 };
 
 #[tokio::test]

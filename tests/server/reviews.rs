@@ -3,11 +3,10 @@
 use std::{fs, sync::Arc, thread};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use churnguard_harness::webhook::{Fill, Kind, Server, Template, Traffic, padded_no_op, review, sample};
 use http_body_util::{BodyExt, Full};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::{Value, json};
-
-use crate::support::{Fill, Kind, Server, Template, Traffic, padded_no_op, review, sample};
 
 const OPERATOR: &str = "system:serviceaccount:shop:web-operator";
 
@@ -76,7 +75,7 @@ async fn a_rejection_is_a_429_that_invites_no_retry() {
 async fn the_probe_is_answered_by_name_and_dry_runs_leave_no_trace() {
     let mut command = Server::command(&["--mode=strict"]);
     command.env("POD_NAME", "guard-0");
-    let server = Server::run(command, crate::harness::scratch("server")).await;
+    let server = Server::run(command, churnguard_harness::scratch("server")).await;
     let dry = |name| sample(name).replace(r#""dryRun": false"#, r#""dryRun": true"#);
     let mut client = server.connect();
     assert_eq!(client.validate(dry("no-op-update")).response()["allowed"], true);

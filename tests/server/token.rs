@@ -1,11 +1,9 @@
 //! The caller token, and closing the webhook when the Lease is lost.
 
+use churnguard_harness::{scratch, webhook::sample};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    harness::scratch,
-    support::{in_process, sample},
-};
+use crate::in_process;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn only_the_token_opens_the_webhook_and_closing_ends_every_connection() {

@@ -18,7 +18,7 @@ impl Check {
     async fn start(plane: &Plane, flags: &[&str]) -> Self {
         let dir = scratch("check");
         let script = "echo working; touch started; while [ -e started ]; do sleep 0.2; done";
-        let mut command = plane.command(tools::CHURNGUARD);
+        let mut command = plane.command(tools::churnguard());
         command
             .current_dir(&dir)
             .args(["check", "--junit=junit.xml"])
@@ -169,7 +169,7 @@ async fn a_namespace_that_is_turned_off_half_way_never_passes() {
 async fn sigterm_reaches_the_command_and_is_reported() {
     let dir = scratch("check");
     let script = "trap 'touch stopped; exit 0' TERM; touch started; while [ -e started ]; do sleep 0.2; done";
-    let mut command = shared().await.plane.command(tools::CHURNGUARD);
+    let mut command = shared().await.plane.command(tools::churnguard());
     command.current_dir(&dir).args(["check", "--junit=junit.xml", "--", "sh", "-c", script]);
     let check = Process::spawn(&mut command, &dir.join("log"));
     eventually_eq("the command to start", true, async || dir.join("started").exists()).await;
@@ -187,7 +187,7 @@ async fn a_guard_that_is_absent_dies_or_restarts_half_way_never_passes() {
 
     let guard = plane.guard().start().await;
     let log = scratch("check").join("log");
-    let timed = Process::spawn(plane.command(tools::CHURNGUARD).args(["check", "--for=1h"]), &log);
+    let timed = Process::spawn(plane.command(tools::churnguard()).args(["check", "--for=1h"]), &log);
     let (dies, restarts) = tokio::join!(Check::start(&plane, &[]), Check::start(&plane, &[]));
     eventually("the timed check to start", async || timed.log().contains("watching").then_some(())).await;
     guard.kill();

@@ -79,7 +79,7 @@ async fn no_permission_is_one_sentence() {
 #[tokio::test]
 async fn no_cluster_is_one_sentence() {
     for name in COMMANDS {
-        let mut command = Command::new(tools::CHURNGUARD);
+        let mut command = Command::new(tools::churnguard());
         command.env_clear().env("HOME", scratch("home")).arg(name);
         assert_one_sentence(&run(command).await, "no cluster is configured");
     }
@@ -90,7 +90,7 @@ async fn it_works_as_a_kubectl_plugin() {
     let ns = Namespace::shared("show-plugin", "").await;
     faults::recreate_route(&ns.controller("operator").await, 2).await;
     let bin = scratch("bin");
-    symlink(tools::CHURNGUARD, bin.join("kubectl-churnguard")).unwrap();
+    symlink(tools::churnguard(), bin.join("kubectl-churnguard")).unwrap();
     let kubectl = async |args: &[&str]| {
         let mut command = ns.plane.command(tools::kubernetes("kubectl"));
         command.env("PATH", &bin).arg("churnguard").args(args);
@@ -110,6 +110,6 @@ async fn bash_completes_commands_and_formats() {
         try() { COMP_WORDS=(churnguard "$@"); COMP_CWORD=$#; _churnguard churnguard "${@: -1}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}"; }
         try doc; try report -o mark"#;
     let mut bash = Command::new("bash");
-    bash.args(["-c", script, tools::CHURNGUARD]);
+    bash.args(["-c", script]).arg(tools::churnguard());
     assert_eq!(run(bash).await.ok(), "doctor\nmarkdown\n");
 }

@@ -12,7 +12,7 @@ use rustls::{
 };
 use serde_json::Value;
 
-use crate::harness::PATIENCE;
+use crate::PATIENCE;
 
 /// Where a webhook listens, and the certificate to expect there.
 #[derive(Clone)]

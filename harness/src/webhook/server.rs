@@ -5,7 +5,7 @@ use std::{fs, net::SocketAddr, path::PathBuf, process::Command, time::Duration};
 use serde_json::Value;
 
 use super::{Client, Endpoint};
-use crate::harness::{Metrics, Process, eventually, http_get, scratch, tools};
+use crate::{Metrics, Process, eventually, http_get, scratch, tools};
 
 pub struct Server {
     pub process: Process,
@@ -18,7 +18,7 @@ pub struct Server {
 impl Server {
     /// `churnguard serve` on free ports.
     pub fn command(args: &[&str]) -> Command {
-        let mut command = Command::new(tools::CHURNGUARD);
+        let mut command = Command::new(tools::churnguard());
         command.args(["serve", "--cert-dir=certs"]);
         command.args(["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]);
         command.args(args);

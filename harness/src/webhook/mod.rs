@@ -1,10 +1,6 @@
 //! A lone `churnguard serve`, a client that can misbehave, and reviews to send it.
-//! The webhook benchmark includes this folder too.
-
-#![allow(dead_code, unused_imports, reason = "each binary uses a part")]
 
 mod client;
-pub mod in_process;
 mod objects;
 mod server;
 mod traffic;
@@ -16,7 +12,7 @@ pub use traffic::{Kind, Traffic, review};
 
 /// One of the reviews that the README sends with curl.
 pub fn sample(name: &str) -> String {
-    let path = format!("{}/examples/reviews/{name}.json", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/../examples/reviews/{name}.json", env!("CARGO_MANIFEST_DIR"));
     std::fs::read_to_string(path).unwrap()
 }
 

@@ -15,7 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Namespace, eventually, objects};
 
 /// Serves until it is dropped.
-pub struct Mutator(AbortOnDropHandle<()>);
+pub struct Mutator {
+    _server: AbortOnDropHandle<()>,
+}
 
 impl Mutator {
     /// Has `mutate` edit every object of the kind of `sample` that is created or updated in the namespace.
@@ -33,7 +35,7 @@ impl Mutator {
         ));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("https://{}/", listener.local_addr().unwrap());
-        let mutator = Self(AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, mutate))));
+        let mutator = Self { _server: AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, mutate))) };
 
         let (resource, _) = namespace.admin.locate(sample);
         let configuration = json!({

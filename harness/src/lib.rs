@@ -1,9 +1,8 @@
 //! A real control plane, the real guard, and small controllers to misbehave between them.
 //!
-//! Test and bench binaries include this folder with `#[path]`. Most tests start from
-//! [`Namespace::shared`]; those that break or reconfigure something start a [`Plane`] of their own.
+//! Most tests start from [`Namespace::shared`]. Those that break or reconfigure something start a
+//! [`Plane`] of their own.
 
-#![allow(dead_code, unused_imports, reason = "each binary uses a part of the harness")]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a broken harness fails the test")]
 
 mod actor;
@@ -17,9 +16,11 @@ pub mod objects;
 mod plane;
 mod process;
 mod report;
+pub mod table;
 pub mod tools;
 mod turns;
 mod wait;
+pub mod webhook;
 
 pub use actor::{Actor, Failure, Outcome, Sent, Style};
 pub use controller::{Controller, Running};

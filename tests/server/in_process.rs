@@ -9,9 +9,8 @@ use churnguard::{
     server::{Metrics, Webhook, body::Budget, port::Port},
     tls::{Resolver, files},
 };
+use churnguard_harness::webhook::Endpoint;
 use tokio::sync::mpsc;
-
-use super::Endpoint;
 
 /// A webhook whose notices go nowhere.
 pub fn webhook(config: &str) -> Webhook {

@@ -218,7 +218,7 @@ impl Plane {
 
     /// As [`Self::command`], with kubectl and churnguard on `PATH`: what `scripts/sandbox` gives its command.
     pub fn sandboxed(&self, program: impl AsRef<OsStr>) -> Command {
-        let ours = [PathBuf::from(tools::CHURNGUARD), tools::kubernetes("kubectl")];
+        let ours = [tools::churnguard(), tools::kubernetes("kubectl")];
         let ours = ours.map(|program| program.parent().unwrap().to_owned());
         let inherited = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths(ours.into_iter().chain(env::split_paths(&inherited))).unwrap();
@@ -236,7 +236,7 @@ impl Plane {
     }
 
     pub async fn churnguard(&self, args: &[&str]) -> Ran {
-        self.run(tools::CHURNGUARD, args).await
+        self.run(tools::churnguard(), args).await
     }
 
     async fn run(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Ran {

@@ -2,8 +2,16 @@
 
 use std::{env, path::PathBuf, process::Command};
 
-/// The `churnguard` binary of this build.
-pub const CHURNGUARD: &str = env!("CARGO_BIN_EXE_churnguard");
+/// The `churnguard` binary that cargo built for the running test or benchmark.
+pub fn churnguard() -> PathBuf {
+    let path = env::var_os("CARGO_BIN_EXE_churnguard");
+    path.expect("run this through cargo, or set CARGO_BIN_EXE_churnguard to the binary").into()
+}
+
+/// `kopf`, which runs an operator written in Python. The `python` beside it has the `kubernetes` client too.
+pub fn kopf() -> PathBuf {
+    installed("kopf", "kopf")
+}
 
 /// A Kubernetes program such as `etcd`, `kubectl` or `helm`.
 pub fn kubernetes(program: &str) -> PathBuf {
@@ -20,7 +28,7 @@ pub fn installed(set: &str, program: &str) -> PathBuf {
     {
         return path;
     }
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/tools");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/tools");
     let output = Command::new(script).arg(set).output().expect("scripts/tools should run");
     assert!(
         output.status.success(),

@@ -8,9 +8,9 @@ use std::{
     time::Instant,
 };
 
-use churnguard::cluster::Heartbeat;
 use jiff::Timestamp;
 use rustix::process::Signal;
+use serde_json::Value;
 
 use super::{
     Actor, Metrics, Port, Process, Report, eventually, http_get, objects, run, scratch, step_aside, tools,
@@ -42,7 +42,7 @@ impl GuardBuilder {
     pub fn spawn(self) -> Guard {
         let dir = scratch("guard");
         let metrics = Port::reserve();
-        let mut command = Command::new(tools::CHURNGUARD);
+        let mut command = Command::new(tools::churnguard());
         command.current_dir(&dir).arg("serve").arg("--kubeconfig").arg(&self.kubeconfig);
         command.args(["--listen=127.0.0.1:0", "--cert-dir=certs", "--report=report.json"]);
         command.arg(format!("--metrics-listen={}", metrics.addr())).args(&self.args);
@@ -109,7 +109,7 @@ impl Guard {
             return report.clone();
         }
         let started = Instant::now();
-        let mut command = Command::new(tools::CHURNGUARD);
+        let mut command = Command::new(tools::churnguard());
         command.args(["report", "-o", "json", "--kubeconfig"]).arg(&self.kubeconfig);
         let report = Report::parse(&run(command).await.ok());
         latest.insert((started, report)).1.clone()
@@ -119,11 +119,15 @@ impl Guard {
     pub async fn current_report(&self) -> Report {
         step_aside();
         let now = Timestamp::now();
-        let client = Actor::connect(&self.kubeconfig, "admin").await.client();
+        let admin = Actor::connect(&self.kubeconfig, "admin").await.within("default");
+        let lease = objects::named("coordination.k8s.io/v1", "Lease", "churnguard");
         eventually("the reports to catch up", async || {
             self.process.assert_running();
-            let heartbeat = Heartbeat::fetch(&client, "default").await.ok()?;
-            (heartbeat.reported_until? >= now).then_some(())
+            let lease = admin.get(&lease).await.ok()?;
+            let heartbeat = lease["metadata"]["annotations"]["churnguard.dev/heartbeat"].as_str()?;
+            let heartbeat: Value = serde_json::from_str(heartbeat).unwrap();
+            let reported_until: Timestamp = heartbeat["reportedUntil"].as_str()?.parse().unwrap();
+            (reported_until >= now).then_some(())
         })
         .await;
         self.report().await
