@@ -1,6 +1,5 @@
 //! churnguard finds Kubernetes writes that change nothing, and stops the loops behind them.
 
-pub mod audit_log;
 pub mod cli;
 pub mod clock;
 pub mod cluster;
@@ -8,6 +7,8 @@ pub mod compare;
 pub mod engine;
 pub mod policy;
 pub mod render;
+pub mod replay;
 pub mod report;
 pub mod server;
+pub mod sources;
 pub mod tls;

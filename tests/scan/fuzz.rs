@@ -1,8 +1,8 @@
 //! Damages recorded lines at random. Every line must be accounted for, and no good one lost.
 
-use churnguard::audit_log::Scan;
 use churnguard::engine::Engine;
 use churnguard::policy::Config;
+use churnguard::sources::audit_log::Scan;
 use indicatif::ProgressBar;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::gate::Evidence;
 use super::output::{self, OutputArgs};
-use crate::audit_log::{Moment, Scan};
+use crate::sources::audit_log::{Moment, Scan};
 
 use crate::policy::{Config, Mode, Span};
 use crate::render::printable;
@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         ..Evidence::default()
     };
     let judgement = evidence.judge(&args.output.filter, notes::source(&scanned.contents), scanned.end);
-    let view = judgement.view().quiet(notes::quiet(scanned.shown));
+    let view = judgement.view().quiet(notes::quiet(scanned.judged));
     super::stdio::print_with(|out| view.on(output::terminal()).write(args.output.format, out))?;
     Ok(if args.check { judgement.exit_code() } else { ExitCode::SUCCESS })
 }

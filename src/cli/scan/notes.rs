@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::audit_log::{Contents, Scanned, Shown, Skipped, Tally};
 use crate::render::counted;
+use crate::sources::audit_log::{Contents, InputCounts, JudgedCounts, Scanned, SkippedLines};
 
 /// What the report is of.
 pub fn source(contents: &Contents) -> String {
@@ -20,7 +20,7 @@ pub fn all(scanned: &Scanned) -> Vec<String> {
          memoryMiB in a file given to --config, or scan a shorter period with --since and --until."
             .to_owned()
     });
-    coverage(&contents.total, scanned.shown).chain(losses(contents)).chain(overflowed).collect()
+    coverage(&contents.total, scanned.judged).chain(losses(contents)).chain(overflowed).collect()
 }
 
 /// Why a report without findings does not mean that there was no churn.
@@ -32,7 +32,7 @@ pub fn gap(scanned: &Scanned) -> Option<&'static str> {
         Some("What there was no room for may hold churn.")
     } else if total.writes == 0 {
         Some("The log has no write at the stage ResponseComplete. Check that the audit policy logs them.")
-    } else if scanned.shown.judged == 0 {
+    } else if scanned.judged.named == 0 {
         Some(
             "No write was judged: each lies outside --since and --until, is in a namespace or of a \
              resource that is not watched, was refused, or names no object.",
@@ -43,8 +43,8 @@ pub fn gap(scanned: &Scanned) -> Option<&'static str> {
 }
 
 /// The headline of a quiet report, if some kinds of churn could not have been seen.
-pub fn quiet(shown: Shown) -> Option<&'static str> {
-    (shown.metadata + shown.request > 0).then_some(if shown.request_response == 0 {
+pub fn quiet(judged: JudgedCounts) -> Option<&'static str> {
+    (judged.metadata + judged.request > 0).then_some(if judged.request_response == 0 {
         "No loops, hot objects or failing writes found. This log lacks the objects' contents, so \
          no-ops, cosmetic writes and fights cannot be seen. Reads are not watched."
     } else {
@@ -54,11 +54,11 @@ pub fn quiet(shown: Shown) -> Option<&'static str> {
 }
 
 /// The levels that were found, and what they cannot show.
-fn coverage(total: &Tally, shown: Shown) -> impl Iterator<Item = String> {
+fn coverage(total: &InputCounts, judged: JudgedCounts) -> impl Iterator<Item = String> {
     let levels = [
-        (shown.request_response, "RequestResponse"),
-        (shown.request, "Request"),
-        (shown.metadata, "Metadata"),
+        (judged.request_response, "RequestResponse"),
+        (judged.request, "Request"),
+        (judged.metadata, "Metadata"),
     ];
     let levels: Vec<_> = levels
         .into_iter()
@@ -74,17 +74,17 @@ fn coverage(total: &Tally, shown: Shown) -> impl Iterator<Item = String> {
         };
         format!("Read {events} from {first:.0} to {last:.0}; {judged}.")
     });
-    let shallow = (shown.metadata + shown.request > 0).then(|| {
+    let shallow = (judged.metadata + judged.request > 0).then(|| {
         "Below RequestResponse level the objects' contents are not logged: loops and hot objects \
          are unproven there, and no-ops, cosmetic writes and fights cannot be seen."
             .to_owned()
     });
-    let without_old = (shown.without_old > 0).then(|| {
-        let writes = counted(shown.without_old, "write");
+    let without_old = (judged.without_old > 0).then(|| {
+        let writes = counted(judged.without_old, "write");
         format!("Could not compare {writes} with the object's earlier state, which the log lacks.")
     });
-    let nameless = (shown.nameless > 0).then(|| {
-        let creates = counted(shown.nameless, "create");
+    let nameless = (judged.nameless > 0).then(|| {
+        let creates = counted(judged.nameless, "create");
         format!(
             "Found no object name for {creates} of OpenShift resources. If openshift-apiserver's \
              log was not among the inputs, add it: only that one has the names."
@@ -101,20 +101,20 @@ fn coverage(total: &Tally, shown: Shown) -> impl Iterator<Item = String> {
 
 /// What could not be read, with the first place of each kind.
 fn losses(contents: &Contents) -> impl Iterator<Item = String> {
-    let lines = |what: &str, of: fn(&Tally) -> Skipped| {
+    let lines = |what: &str, of: fn(&InputCounts) -> SkippedLines| {
         let mut logs = contents.logs.iter();
-        let (name, line) = logs.find_map(|(name, tally)| Some((name, of(tally).first_line?)))?;
+        let (name, line) = logs.find_map(|(name, counts)| Some((name, of(counts).first_line?)))?;
         let lines = counted(of(&contents.total).count, "line");
         Some(format!("Skipped {lines} {what}; the first is line {line} of {name}."))
     };
-    let mut damaged = contents.logs.iter().filter(|(_, tally)| tally.damaged);
+    let mut damaged = contents.logs.iter().filter(|(_, counts)| counts.damaged);
     let damaged = damaged.next().map(|(name, _)| {
         let files = counted(1 + damaged.count() as u64, "file");
         format!("Read {files} only up to where the gzip data is cut off or damaged; the first is {name}.")
     });
     let mut by_reason = BTreeMap::<_, Vec<&str>>::new();
-    for (name, tally) in &contents.foreign {
-        by_reason.entry(tally.why_none()).or_default().push(name);
+    for (name, counts) in &contents.foreign {
+        by_reason.entry(counts.why_none()).or_default().push(name);
     }
     let foreign: Vec<_> = by_reason
         .into_iter()
@@ -123,7 +123,7 @@ fn losses(contents: &Contents) -> impl Iterator<Item = String> {
             format!("Skipped {files} with no audit events ({names}): {why}.")
         })
         .collect();
-    let not_events = lines("with no audit event", |tally| tally.not_events);
-    let too_long = lines("longer than 16 MiB", |tally| tally.too_long);
+    let not_events = lines("with no audit event", |counts| counts.not_events);
+    let too_long = lines("longer than 16 MiB", |counts| counts.too_long);
     [not_events, too_long, damaged].into_iter().flatten().chain(foreign)
 }

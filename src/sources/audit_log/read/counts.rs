@@ -42,13 +42,13 @@ const RELATIVES: &[(&[u8], &str)] = &[
 
 /// Lines that were passed over for one reason.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Skipped {
+pub struct SkippedLines {
     pub count: u64,
     pub first_line: Option<u64>,
     last_line: Option<u64>,
 }
 
-impl Skipped {
+impl SkippedLines {
     pub fn note(&mut self, line: u64) {
         self.count += u64::from(self.last_line.replace(line) != Some(line));
         self.first_line.get_or_insert(line);
@@ -61,7 +61,7 @@ impl Skipped {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct InputCounts {
     pub events: u64,
     /// Events that end a write of any kind.
     pub writes: u64,
@@ -69,15 +69,15 @@ pub struct Tally {
     pub left_out: BTreeSet<String>,
     /// When the first and the last event were logged.
     pub span: Option<(Timestamp, Timestamp)>,
-    pub not_events: Skipped,
+    pub not_events: SkippedLines,
     /// One of `not_events` seems to be what is left of an event.
     pub broken: bool,
-    pub too_long: Skipped,
+    pub too_long: SkippedLines,
     pub damaged: bool,
     format: Option<&'static str>,
 }
 
-impl Tally {
+impl InputCounts {
     pub fn event(&mut self, logged: Timestamp) {
         self.events += 1;
         self.widen(logged);

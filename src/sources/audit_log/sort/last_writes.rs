@@ -7,7 +7,7 @@ use std::io;
 
 use foldhash::HashMap;
 
-use super::sort::{Merge, Run, Sorter};
+use super::merge::{Merge, Run, Sorter};
 use super::spill::Spill;
 
 /// For each of the two sorts.
@@ -16,15 +16,15 @@ const SORT_BYTES: usize = 512 << 10;
 const MAX_LATEST: usize = 7000;
 
 /// An object's key, and a time at which it was written.
-pub type Sighting = (u64, i64);
+pub type WriteTime = (u64, i64);
 
 /// What one thread of the first pass has seen.
-pub struct Sightings<'a> {
+pub struct WriteTimes<'a> {
     latest: HashMap<u64, i64>,
-    by_object: Sorter<'a, Sighting>,
+    by_object: Sorter<'a, WriteTime>,
 }
 
-impl<'a> Sightings<'a> {
+impl<'a> WriteTimes<'a> {
     pub fn new(spill: &'a Spill) -> Self {
         Self { latest: HashMap::default(), by_object: Sorter::new(spill, SORT_BYTES) }
     }
@@ -36,10 +36,10 @@ impl<'a> Sightings<'a> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.latest.drain().try_for_each(|sighting| self.by_object.push(sighting, &()))
+        self.latest.drain().try_for_each(|write_time| self.by_object.push(write_time, &()))
     }
 
-    pub fn finish(mut self) -> io::Result<Vec<Run<Sighting>>> {
+    pub fn finish(mut self) -> io::Result<Vec<Run<WriteTime>>> {
         self.flush()?;
         self.by_object.finish()
     }
@@ -49,11 +49,11 @@ impl<'a> Sightings<'a> {
 pub struct LastWrites<'a>(Merge<'a, (i64, u64), ()>);
 
 impl<'a> LastWrites<'a> {
-    pub fn new(spill: &'a Spill, sightings: Vec<Run<Sighting>>) -> io::Result<Self> {
-        let mut sightings = Merge::<_, ()>::new(spill, sightings)?;
+    pub fn new(spill: &'a Spill, write_times: Vec<Run<WriteTime>>) -> io::Result<Self> {
+        let mut write_times = Merge::<_, ()>::new(spill, write_times)?;
         let mut by_time = Sorter::new(spill, SORT_BYTES);
-        while let Some(((object, microsecond), ())) = sightings.pop()? {
-            if sightings.next_key().is_none_or(|(next, _)| next != object) {
+        while let Some(((object, microsecond), ())) = write_times.pop()? {
+            if write_times.next_key().is_none_or(|(next, _)| next != object) {
                 by_time.push((microsecond, object), &())?;
             }
         }
@@ -78,7 +78,7 @@ mod tests {
         const OBJECTS: i64 = 30_011;
         let object = |microsecond: i64| (microsecond * 1999 % OBJECTS).cast_unsigned();
         let spill = Spill::new().unwrap();
-        let mut threads = [Sightings::new(&spill), Sightings::new(&spill)];
+        let mut threads = [WriteTimes::new(&spill), WriteTimes::new(&spill)];
         for microsecond in (0..3 * OBJECTS).rev() {
             threads[usize::from(microsecond % 7 < 3)].note(object(microsecond), microsecond).unwrap();
         }

@@ -4,7 +4,7 @@ use std::io;
 
 /// A scan that cannot say whether there was churn.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ScanError {
     #[error("cannot read {name}")]
     Read { name: String, source: io::Error },
     #[error("{name} holds no audit events: {why}")]

@@ -9,8 +9,8 @@ use memchr::memmem::{Finder, FinderRev};
 use serde::Deserialize;
 use sonic_rs::LazyValue;
 
-use super::record::Level;
 use crate::policy::Watch;
+use crate::sources::audit_log::logged_write::AuditLevel;
 
 /// How an API server begins every event.
 const OPENING: &[u8] = br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1""#;
@@ -31,13 +31,13 @@ pub enum Found<'a> {
     /// The last stage of a write to a resource that is never watched, such as a Lease.
     Noise(Timestamp),
     /// The last stage of a write.
-    Write(Event<'a>),
+    Write(AuditEvent<'a>),
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Event<'a> {
-    pub level: Level,
+pub struct AuditEvent<'a> {
+    pub level: AuditLevel,
     #[serde(borrow, rename = "auditID")]
     pub audit_id: Cow<'a, str>,
     #[serde(borrow)]
@@ -53,9 +53,9 @@ pub struct Event<'a> {
     #[serde(borrow, default)]
     pub user_agent: Cow<'a, str>,
     #[serde(borrow)]
-    pub object_ref: Option<ObjectRef<'a>>,
+    pub object_ref: Option<LoggedRef<'a>>,
     #[serde(borrow)]
-    pub response_status: Option<Status<'a>>,
+    pub response_status: Option<ResponseStatus<'a>>,
     #[serde(borrow)]
     pub request_object: Option<LazyValue<'a>>,
     #[serde(borrow)]
@@ -72,7 +72,7 @@ pub struct User<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ObjectRef<'a> {
+pub struct LoggedRef<'a> {
     #[serde(borrow)]
     pub api_group: Cow<'a, str>,
     #[serde(borrow)]
@@ -91,7 +91,7 @@ pub struct ObjectRef<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Status<'a> {
+pub struct ResponseStatus<'a> {
     pub code: u16,
     #[serde(borrow)]
     pub reason: Cow<'a, str>,
@@ -104,7 +104,7 @@ pub struct Details {
     pub uid: Option<String>,
 }
 
-impl Event<'_> {
+impl AuditEvent<'_> {
     pub fn logged(&self) -> Timestamp {
         self.stage_timestamp.unwrap_or(self.request_received_timestamp)
     }
@@ -134,7 +134,7 @@ fn pieces(line: &[u8]) -> impl Iterator<Item = Found<'_>> {
     none.into_iter().chain(events)
 }
 
-fn classify(event: Event<'_>) -> Found<'_> {
+fn classify(event: AuditEvent<'_>) -> Found<'_> {
     if ends_write(event.stage.as_bytes(), event.verb.as_bytes()) {
         Found::Write(event)
     } else {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::Error;
+use crate::sources::audit_log::error::ScanError;
 
 const STANDARD_INPUT: &str = "-";
 
@@ -44,14 +44,14 @@ impl Input {
         Ok(if self.is_standard_input() { Box::new(io::stdin()) } else { Box::new(File::open(&self.path)?) })
     }
 
-    pub fn unreadable(&self, source: io::Error) -> Error {
+    pub fn unreadable(&self, source: io::Error) -> ScanError {
         let name = self.name();
-        Error::Read { name, source }
+        ScanError::Read { name, source }
     }
 }
 
 /// Lists every file once, with the contents of folders in the order of their names.
-pub fn list(paths: &[PathBuf]) -> Result<Vec<Input>, Error> {
+pub fn list(paths: &[PathBuf]) -> Result<Vec<Input>, ScanError> {
     let mut inputs = Vec::new();
     for path in paths {
         let mut input = Input { path: path.clone(), named: true, size: None };

@@ -1,5 +1,10 @@
 //! The first pass: reads all inputs on several threads, and leaves their writes in sorted runs.
 
+mod chunks;
+pub mod contents;
+pub mod counts;
+pub mod inputs;
+
 use std::collections::VecDeque;
 use std::num::NonZero;
 use std::{io, thread};
@@ -7,17 +12,20 @@ use std::{io, thread};
 use indicatif::ProgressBar;
 use parking_lot::{Condvar, Mutex};
 
-use super::chunks::{Chunk, Chunks};
-use super::inputs::Input;
-use super::last_writes::{Sighting, Sightings};
-use super::line::{self, Event, Found};
-use super::record::{Effect, Place};
-use super::sort::{Run, Sorter};
-use super::spill::Spill;
-use super::tally::Tally;
-use super::{Error, event, joined};
+use super::error::ScanError;
+use super::logged_write::LogPosition;
+use super::parse::line::{self, AuditEvent, Found};
+use super::parse::writes;
+use super::sort::last_writes::{WriteTime, WriteTimes};
+use super::sort::merge::{Run, Sorter};
+use super::sort::spill::Spill;
+use super::threads::joined;
 use crate::engine::incarnation_key;
 use crate::policy::Watch;
+use crate::replay::Effect;
+use chunks::{Chunk, Chunks};
+use counts::InputCounts;
+use inputs::Input;
 
 /// Each may hold a line of 16 MiB, so more would break the bound on memory.
 const MAX_THREADS: usize = 4;
@@ -33,82 +41,82 @@ struct Unread {
 }
 
 /// Hands inputs to threads a chunk at a time, so that they share one large file as well as many.
-struct Queue {
+struct InputQueue {
     waiting: VecDeque<Unread>,
     /// How many inputs are out with a thread, and may come back.
     lent: usize,
 }
 
-struct Pass<'a> {
+struct ReadPass<'a> {
     inputs: &'a [Input],
     watch: &'a Watch,
     progress: &'a ProgressBar,
-    queue: Mutex<Queue>,
+    queue: Mutex<InputQueue>,
     returned: Condvar,
-    tallies: Vec<Mutex<Tally>>,
+    counts: Vec<Mutex<InputCounts>>,
 }
 
 /// Where one thread puts the writes that it finds.
 struct Sorters<'a> {
-    records: Sorter<'a, Place>,
-    sightings: Sightings<'a>,
+    writes: Sorter<'a, LogPosition>,
+    write_times: WriteTimes<'a>,
 }
 
 /// What the threads have sorted.
 #[derive(Default)]
 pub struct Runs {
-    pub records: Vec<Run<Place>>,
-    pub sightings: Vec<Run<Sighting>>,
+    pub writes: Vec<Run<LogPosition>>,
+    pub write_times: Vec<Run<WriteTime>>,
 }
 
-/// Gives the runs, and a tally for each input.
+/// Gives the runs, and the counts of each input.
 pub fn all(
     inputs: &[Input],
     watch: &Watch,
     spill: &Spill,
     progress: &ProgressBar,
-) -> Result<(Runs, Vec<Tally>), Error> {
+) -> Result<(Runs, Vec<InputCounts>), ScanError> {
     let unread = |index| Unread { index, chunks: None };
-    let pass = Pass {
+    let pass = ReadPass {
         inputs,
         watch,
         progress,
-        queue: Mutex::new(Queue { waiting: (0..inputs.len()).map(unread).collect(), lent: 0 }),
+        queue: Mutex::new(InputQueue { waiting: (0..inputs.len()).map(unread).collect(), lent: 0 }),
         returned: Condvar::new(),
-        tallies: inputs.iter().map(|_| Mutex::default()).collect(),
+        counts: inputs.iter().map(|_| Mutex::default()).collect(),
     };
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
     let parts = thread::scope(|scope| {
         let work = || {
-            let records = Sorter::new(spill, SORT_BYTES / threads);
-            pass.work(Sorters { records, sightings: Sightings::new(spill) })
+            let writes = Sorter::new(spill, SORT_BYTES / threads);
+            pass.work(Sorters { writes, write_times: WriteTimes::new(spill) })
                 .inspect_err(|_| pass.queue.lock().waiting.clear())
         };
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
         workers.into_iter().map(joined).collect::<Result<Vec<_>, _>>()
     })?;
-    let tallies = pass.tallies.into_iter().map(Mutex::into_inner).collect();
+    let counts = pass.counts.into_iter().map(Mutex::into_inner).collect();
     let mut runs = Runs::default();
     for part in parts {
-        runs.records.extend(part.records);
-        runs.sightings.extend(part.sightings);
+        runs.writes.extend(part.writes);
+        runs.write_times.extend(part.write_times);
     }
-    Ok((runs, tallies))
+    Ok((runs, counts))
 }
 
-impl Pass<'_> {
-    fn work(&self, mut sorters: Sorters<'_>) -> Result<Runs, Error> {
+impl ReadPass<'_> {
+    fn work(&self, mut sorters: Sorters<'_>) -> Result<Runs, ScanError> {
         let mut chunk = Chunk::default();
         while let Some(mut unread) = self.borrow() {
             let index = unread.index;
             let more = self.fill(&mut unread, &mut chunk);
             self.give_back(matches!(more, Ok(true)).then_some(unread));
             more.map_err(|error| self.inputs[index].unreadable(error))?;
-            let tally = self.sift(index, &chunk, &mut sorters).map_err(Error::Sort)?;
-            self.tallies[index].lock().add(&tally);
+            let counts = self.sift(index, &chunk, &mut sorters).map_err(ScanError::Sort)?;
+            self.counts[index].lock().add(&counts);
         }
-        let records = sorters.records.finish().map_err(Error::Sort)?;
-        Ok(Runs { records, sightings: sorters.sightings.finish().map_err(Error::Sort)? })
+        let writes = sorters.writes.finish().map_err(ScanError::Sort)?;
+        Ok(Runs { writes, write_times: sorters.write_times.finish().map_err(ScanError::Sort)? })
     }
 
     fn borrow(&self) -> Option<Unread> {
@@ -137,9 +145,9 @@ impl Pass<'_> {
             closed => closed.insert(Chunks::new(self.progress.wrap_read(input.open()?))?),
         };
         chunks.fill(chunk)?;
-        let mut tally = self.tallies[unread.index].lock();
-        tally.damaged = chunks.damaged;
-        if chunk.first_line == 1 && !tally.recognise(&chunk.text) {
+        let mut counts = self.counts[unread.index].lock();
+        counts.damaged = chunks.damaged;
+        if chunk.first_line == 1 && !counts.recognise(&chunk.text) {
             chunk.text.clear();
             return Ok(false);
         }
@@ -151,53 +159,54 @@ impl Pass<'_> {
         Ok(!chunks.ended() && !hopeless)
     }
 
-    fn sift(&self, input: usize, chunk: &Chunk, sorters: &mut Sorters<'_>) -> io::Result<Tally> {
-        let mut tally = Tally::default();
+    fn sift(&self, input: usize, chunk: &Chunk, sorters: &mut Sorters<'_>) -> io::Result<InputCounts> {
+        let mut counts = InputCounts::default();
         if chunk.follows_long_line {
-            tally.too_long.note(chunk.first_line - 1);
+            counts.too_long.note(chunk.first_line - 1);
         }
         for (line, text) in (chunk.first_line..).zip(chunk.lines()) {
             for found in line::parse(text) {
                 match found {
                     // The server was still writing this line when the log was copied.
                     Found::NotAnEvent if !text.ends_with(b"\n") && text.contains(&b'{') => {}
-                    Found::NotAnEvent => tally.skip(line, text, chunk.last_line == Some(line)),
-                    Found::Other(logged) => tally.event(logged),
+                    Found::NotAnEvent => counts.skip(line, text, chunk.last_line == Some(line)),
+                    Found::Other(logged) => counts.event(logged),
                     Found::Noise(logged) => {
-                        tally.event(logged);
-                        tally.writes += 1;
+                        counts.event(logged);
+                        counts.writes += 1;
                     }
-                    Found::Write(event) => self.keep(&event, (input, line), &mut tally, sorters)?,
+                    Found::Write(event) => self.keep(&event, (input, line), &mut counts, sorters)?,
                 }
             }
         }
-        Ok(tally)
+        Ok(counts)
     }
 
     fn keep(
         &self,
-        event: &Event<'_>,
+        event: &AuditEvent<'_>,
         (input, line): (usize, u64),
-        tally: &mut Tally,
+        counts: &mut InputCounts,
         sorters: &mut Sorters<'_>,
     ) -> io::Result<()> {
-        tally.event(event.logged());
-        tally.writes += 1;
-        for record in event::records(event, self.watch) {
-            let watched = self.watch.covers_namespace(&record.namespace);
+        counts.event(event.logged());
+        counts.writes += 1;
+        for logged in writes::of(event, self.watch) {
+            let write = &logged.write;
+            let watched = self.watch.covers_namespace(&write.namespace);
             if !watched {
-                tally.leave_out(&record.namespace);
+                counts.leave_out(&write.namespace);
             }
             // An APIService may point to a Service in any namespace.
-            if watched || record.adds_or_removes_service() {
-                let microsecond = record.microsecond;
-                sorters.records.push(Place { microsecond, input, line }, &record)?;
+            if watched || write.adds_or_removes_service() {
+                let microsecond = write.microsecond;
+                sorters.writes.push(LogPosition { microsecond, input, line }, &logged)?;
                 // Who deleted a Service is asked whenever something is found to point to it.
-                let matters_later = record.adds_or_removes_service() && record.effect == Effect::Deleted;
-                let object = record.object_key();
-                sorters.sightings.note(object, if matters_later { i64::MAX } else { microsecond })?;
-                if record.object.is_some() {
-                    sorters.sightings.note(incarnation_key(object, &record.uid), microsecond)?;
+                let matters_later = write.adds_or_removes_service() && write.effect == Effect::Deleted;
+                let object = write.object_key();
+                sorters.write_times.note(object, if matters_later { i64::MAX } else { microsecond })?;
+                if write.object.is_some() {
+                    sorters.write_times.note(incarnation_key(object, &write.uid), microsecond)?;
                 }
             }
         }

@@ -3,10 +3,9 @@
 use std::io;
 
 use foldhash::HashMap;
-use hashlink::LinkedHashMap;
 
-use super::known::Known;
-use super::spill::{Extent, Spill, failed};
+use crate::replay::{LastState, MemoryStore, StateStore};
+use crate::sources::audit_log::sort::spill::{Extent, Spill, failed};
 
 /// Beyond the budget, the objects that were written longest ago go to disk. It starts small, and
 /// grows with each object that has to be fetched back, so memory is spent only where it saves time.
@@ -15,53 +14,37 @@ const MOST_BYTES: usize = 48 << 20;
 /// Their index takes 25 MiB at this size. Further objects are forgotten.
 const MAX_ON_DISK: usize = 900_000;
 
-pub struct Objects<'a> {
-    /// Least recently written first.
-    recent: LinkedHashMap<u64, Known>,
-    bytes: usize,
-    budget: usize,
-    /// Whether an object has been forgotten for lack of room.
-    pub overflowed: bool,
+pub struct SpillingStore<'a> {
+    recent: MemoryStore,
+    overflowed: bool,
     on_disk: HashMap<u64, Extent>,
     spill: &'a Spill,
 }
 
-impl<'a> Objects<'a> {
+impl<'a> SpillingStore<'a> {
     pub fn new(spill: &'a Spill) -> Self {
         // A log that was sorted in memory is small, and should need no disk at all.
         let budget = if spill.is_empty() { MOST_BYTES } else { LEAST_BYTES };
-        Self {
-            recent: LinkedHashMap::new(),
-            bytes: 0,
-            budget,
-            overflowed: false,
-            on_disk: HashMap::default(),
-            spill,
-        }
+        Self { recent: MemoryStore::new(budget), overflowed: false, on_disk: HashMap::default(), spill }
     }
+}
 
-    pub fn take(&mut self, key: u64) -> io::Result<Option<Known>> {
+impl StateStore for SpillingStore<'_> {
+    type Error = io::Error;
+
+    fn take(&mut self, key: u64) -> io::Result<Option<LastState>> {
         let Some(extent) = self.on_disk.remove(&key) else {
-            return Ok(self.recent.remove(&key).inspect(|known| self.bytes -= known.bytes()));
+            return Ok(self.recent.remove(key));
         };
-        let known: Known = postcard::from_bytes(&self.spill.read(extent)?).map_err(failed)?;
-        self.budget = MOST_BYTES.min(self.budget + known.bytes());
-        Ok(Some(known))
+        let state: LastState = postcard::from_bytes(&self.spill.read(extent)?).map_err(failed)?;
+        self.recent.budget = MOST_BYTES.min(self.recent.budget + state.bytes());
+        Ok(Some(state))
     }
 
-    pub fn forget(&mut self, key: u64) {
+    fn put(&mut self, key: u64, state: LastState) -> io::Result<()> {
         self.on_disk.remove(&key);
-        self.bytes -= self.recent.remove(&key).map_or(0, |known| known.bytes());
-    }
-
-    pub fn put(&mut self, key: u64, known: Known) -> io::Result<()> {
-        self.forget(key);
-        self.bytes += known.bytes();
-        self.recent.insert(key, known);
-        while self.bytes > self.budget
-            && let Some((key, oldest)) = self.recent.pop_front()
-        {
-            self.bytes -= oldest.bytes();
+        self.recent.insert(key, state);
+        while let Some((key, oldest)) = self.recent.evict() {
             if self.on_disk.len() < MAX_ON_DISK {
                 self.on_disk.insert(key, self.spill.write(&postcard::to_stdvec(&oldest).map_err(failed)?)?);
             } else {
@@ -70,12 +53,21 @@ impl<'a> Objects<'a> {
         }
         Ok(())
     }
+
+    fn forget(&mut self, key: u64) {
+        self.on_disk.remove(&key);
+        self.recent.remove(key);
+    }
+
+    fn has_overflowed(&self) -> bool {
+        self.overflowed
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::audit_log::record::Object;
+    use crate::replay::Snapshot;
 
     fn text(key: u64) -> String {
         format!("\"{key:50000}\"")
@@ -85,9 +77,9 @@ mod tests {
     fn past_the_budget_objects_come_back_whole_unless_they_were_forgotten() {
         let spill = Spill::new().unwrap();
         spill.write(b"the sorted log").unwrap();
-        let mut objects = Objects::new(&spill);
+        let mut objects = SpillingStore::new(&spill);
         for key in 0..100 {
-            let object = Some(Object {
+            let object = Some(Snapshot {
                 body: text(key).try_into().unwrap(),
                 api_version: "v1".into(),
                 version: Some(key),
@@ -95,20 +87,20 @@ mod tests {
                 terminating: false,
                 partial: false,
             });
-            let known =
-                Known { uid: String::new(), microsecond: 0, version: Some(key), object, scaled_to: None };
-            objects.put(key, known).unwrap();
-            assert!(objects.bytes <= LEAST_BYTES);
+            let last =
+                LastState { uid: String::new(), microsecond: 0, version: Some(key), object, scaled_to: None };
+            objects.put(key, last).unwrap();
+            assert!(objects.recent.bytes() <= LEAST_BYTES);
         }
         let forgotten = [1, 98];
         for key in forgotten {
             objects.forget(key);
         }
         for key in 0..100 {
-            let kept = objects.take(key).unwrap().map(|known| known.object.unwrap().body.text().to_owned());
+            let kept = objects.take(key).unwrap().map(|last| last.object.unwrap().body.text().to_owned());
             assert_eq!(kept, (!forgotten.contains(&key)).then(|| text(key)));
         }
-        assert_eq!((objects.bytes, objects.on_disk.len()), (0, 0));
-        assert!(objects.budget > 97 * text(0).len(), "next time they should all fit");
+        assert_eq!((objects.recent.bytes(), objects.on_disk.len()), (0, 0));
+        assert!(objects.recent.budget > 97 * text(0).len(), "next time they should all fit");
     }
 }

@@ -1,66 +1,71 @@
-//! The last known state of each object, which is the old object that an audit log does not have.
+//! The last known state of each object, which is the old object that the next write lacks.
 
 use serde::{Deserialize, Serialize};
 
-use super::body::Body;
-use super::record::{Object, Record};
+use super::object_text::ObjectText;
+use super::observed::{ObservedWrite, Snapshot};
 
-/// What the last logged write left.
+/// What the last observed write left.
 #[derive(Serialize, Deserialize)]
-pub struct Known {
+pub struct LastState {
     pub uid: String,
     /// When that write was made.
     pub microsecond: i64,
     pub version: Option<u64>,
-    /// None if it was not logged.
-    pub object: Option<Object>,
+    /// None if it is not known.
+    pub object: Option<Snapshot>,
     /// What the last write set through `/scale`, if it went there.
     pub scaled_to: Option<u64>,
 }
 
-impl Known {
+impl LastState {
     /// The state after a write that returned the object itself, or nothing.
-    pub fn after(record: Record) -> Self {
+    pub fn after(write: ObservedWrite) -> Self {
         Self {
-            version: record.version(),
-            uid: record.uid,
-            microsecond: record.microsecond,
-            object: record.object.filter(|object| !object.partial),
+            version: write.version(),
+            uid: write.uid,
+            microsecond: write.microsecond,
+            object: write.object.filter(|object| !object.partial),
             scaled_to: None,
         }
     }
 
     /// The state after a write to `/scale`, which returns a `Scale` in place of the object.
-    pub fn after_scaling(before: Option<Self>, record: Record) -> Self {
+    pub fn after_scaling(before: Option<Self>, write: ObservedWrite) -> Self {
         // A `Scale` leaves out zero.
-        let scaled_to = record.object.as_ref().map(|it| replicas(it).unwrap_or(0));
+        let scaled_to = write.object.as_ref().map(|it| replicas(it).unwrap_or(0));
         let scaled = || {
-            let (mut object, version) = (before?.object?, record.version()?);
+            let (mut object, version) = (before?.object?, write.version()?);
             let body = splice(&object.body, &["spec", "replicas"], &scaled_to?.to_string())?;
             object.body = with_version(&body, version)?;
             object.version = Some(version);
             object.generation = None;
             Some(object)
         };
-        Self { object: scaled(), scaled_to, ..Self::after(record) }
+        Self { object: scaled(), scaled_to, ..Self::after(write) }
     }
 
-    /// Whether no write that the log lacks can be seen to lie between this state and `record`.
-    pub fn leads_to(&self, record: &Record) -> bool {
-        let generation = |object: &Option<Object>| object.as_ref()?.generation;
+    /// Whether this state was stored after the one that `write` shows.
+    pub fn is_newer_than(&self, write: &ObservedWrite) -> bool {
+        self.uid == write.uid && write.version().is_some_and(|version| Some(version) < self.version)
+    }
+
+    /// Whether no write that the source missed can be seen to lie between this state and `write`.
+    pub fn leads_to(&self, write: &ObservedWrite) -> bool {
+        let generation = |object: &Option<Snapshot>| object.as_ref()?.generation;
         let skips = matches!(
-            (generation(&self.object), generation(&record.object)),
+            (generation(&self.object), generation(&write.object)),
             (Some(old), Some(new)) if new.saturating_sub(old) > 1
         );
-        (record.uid.is_empty() || record.uid == self.uid)
-            && record.based_on.is_none_or(|base| Some(base) == self.version)
+        (write.uid.is_empty() || write.uid == self.uid)
+            && write.based_on.is_none_or(|base| Some(base) == self.version)
             && !skips
-            && !self.is_restored_by(record)
+            && !self.is_restored_by(write)
     }
 
     /// A write that was stored changed something. If it left this very state, it undid a missing one.
-    fn is_restored_by(&self, record: &Record) -> bool {
-        let (Some(old), Some(new)) = (&self.object, &record.object) else {
+    fn is_restored_by(&self, write: &ObservedWrite) -> bool {
+        let (Some(old), Some(new)) = (&self.object, &write.object) else {
             return false;
         };
         old.version != new.version
@@ -68,7 +73,7 @@ impl Known {
     }
 
     /// The `Scale` that the object had, made from the one that it has `now`.
-    pub fn scale(&self, now: &Object) -> Option<Body> {
+    pub fn scale(&self, now: &Snapshot) -> Option<ObjectText> {
         let count = self.scaled_to.or_else(|| replicas(self.object.as_ref()?))?;
         let spec = match count {
             0 => "{}".to_owned(),
@@ -85,25 +90,25 @@ impl Known {
 }
 
 /// The text before and after the resourceVersion.
-fn around_version(object: &Object) -> Option<(&[u8], &[u8])> {
+fn around_version(object: &Snapshot) -> Option<(&[u8], &[u8])> {
     let member = format!(r#""resourceVersion":"{}""#, object.version?);
     let text = object.body.text().as_bytes();
     let at = memchr::memmem::find(text, member.as_bytes())?;
     Some((&text[..at], &text[at + member.len()..]))
 }
 
-fn replicas(object: &Object) -> Option<u64> {
+fn replicas(object: &Snapshot) -> Option<u64> {
     let count = object.body.json().at(&["spec", "replicas"])?;
     count.text().parse().ok()
 }
 
-fn with_version(body: &Body, version: u64) -> Option<Body> {
+fn with_version(body: &ObjectText, version: u64) -> Option<ObjectText> {
     let path = ["metadata", "resourceVersion"];
     splice(body, &path, &format!("\"{version}\""))
 }
 
 /// Replaces one value and keeps every other byte, since equal bytes are what makes comparing quick.
-fn splice(body: &Body, path: &[&str], value: &str) -> Option<Body> {
+fn splice(body: &ObjectText, path: &[&str], value: &str) -> Option<ObjectText> {
     let (text, old) = (body.text(), body.json().at(path)?.text());
     let start = old.as_ptr().addr().checked_sub(text.as_ptr().addr())?;
     let parts = [text.get(..start)?, value, text.get(start + old.len()..)?];

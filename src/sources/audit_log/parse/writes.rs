@@ -1,0 +1,90 @@
+//! Turns the event of a write into logged writes: none if it is of no concern, several for a collection.
+
+use std::borrow::Cow;
+
+use super::line::{AuditEvent, LoggedRef, ResponseStatus};
+use crate::compare::Json;
+use crate::engine::digest;
+use crate::policy::Watch;
+use crate::replay::{Effect, ObservedWrite};
+use crate::sources::audit_log::logged_write::{AuditLevel, LoggedWrite};
+
+/// The writes in `event`, if it is about a watched resource, in whichever namespace.
+pub fn of<'a>(
+    event: &'a AuditEvent<'_>,
+    watch: &Watch,
+) -> impl Iterator<Item = LoggedWrite<Cow<'a, str>>> + use<'a> {
+    let response = event.response_object.clone().and_then(Json::new);
+    let (audit_id, verb, level) = (&*event.audit_id, &*event.verb, shown_level(event));
+    let writes = request(event, watch).map(|write| write.with_response(response.as_ref()));
+    writes.into_iter().flatten().map(move |write| {
+        let item = if verb == "deletecollection" { &*write.name } else { "" };
+        LoggedWrite {
+            request: digest((audit_id, verb, &write.resource, &write.namespace, item)),
+            level,
+            write,
+        }
+    })
+}
+
+/// All that does not depend on the response's body.
+fn request<'a>(event: &AuditEvent<'_>, watch: &Watch) -> Option<ObservedWrite<Cow<'a, str>>> {
+    let target = event.object_ref.as_ref()?;
+    let status = event.response_status.as_ref()?;
+    let effect = effect(&event.verb, target, status, watch)?;
+    let query = event.request_uri.split_once('?').unwrap_or_default().1;
+    let parameter = |name: &str| {
+        form_urlencoded::parse(query.as_bytes())
+            .find(|(key, value)| key == name && !value.is_empty())
+            .map(|(_, value)| value.into_owned())
+    };
+    if parameter("dryRun").is_some() || deletes_dry(event) {
+        return None;
+    }
+    // Admission sees only the impersonated user.
+    let user = event.impersonated_user.as_ref().unwrap_or(&event.user);
+    // A Namespace is logged as if it lay in itself.
+    let is_namespace = target.api_group.is_empty() && target.resource == "namespaces";
+    let namespace = if is_namespace { "" } else { &target.namespace };
+    let deleted = status.details.as_ref().and_then(|it| it.uid.as_deref());
+    Some(ObservedWrite {
+        microsecond: event.request_received_timestamp.as_microsecond(),
+        effect,
+        user: user.username.to_string(),
+        field_manager: parameter("fieldManager"),
+        user_agent: Some(event.user_agent.to_string()).filter(|agent| !agent.is_empty()),
+        group: target.api_group.to_string(),
+        resource: target.resource.to_string(),
+        subresource: target.subresource.to_string(),
+        namespace: namespace.to_owned(),
+        name: target.name.to_string(),
+        uid: deleted.unwrap_or(&target.uid).to_owned(),
+        based_on: (event.verb == "update").then(|| target.resource_version.parse().ok()).flatten(),
+        object: None,
+    })
+}
+
+fn effect(verb: &str, target: &LoggedRef<'_>, status: &ResponseStatus<'_>, watch: &Watch) -> Option<Effect> {
+    let covers = |part| watch.covers_resource(&target.api_group, &target.resource, part);
+    if !covers(&target.subresource) {
+        // Of the subresources that are created (exec, token, eviction), only a binding edits its object.
+        let edits = verb != "create" || target.subresource == "binding";
+        return (edits && matches!(status.code, 200..300) && covers("")).then_some(Effect::StateOnly);
+    }
+    Effect::of_response(verb, status.code, &status.reason)
+}
+
+/// Whatever the policy says, there is no body in a truncated event, or in kube-apiserver's copy of a
+/// request to an aggregated server.
+fn shown_level(event: &AuditEvent<'_>) -> AuditLevel {
+    match (event.level, &event.response_object) {
+        (AuditLevel::RequestResponse, None) => AuditLevel::Metadata,
+        (level, _) => level,
+    }
+}
+
+/// A DELETE carries its options in its body.
+fn deletes_dry(event: &AuditEvent<'_>) -> bool {
+    let option = || Json::new(event.request_object.clone()?)?.get("dryRun");
+    event.verb.starts_with("delete") && option().is_some_and(|all| all.items().next().is_some())
+}
