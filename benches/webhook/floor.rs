@@ -2,43 +2,35 @@
 
 use std::{env, net::Ipv4Addr, path::Path, process::Command, sync::Arc};
 
+use axum::{
+    Router,
+    extract::{Request, State},
+    response::Response,
+};
 use churnguard::{
     cli::serve::listen::Address,
-    server::{
-        Metrics,
-        body::Budget,
-        port::{self, Port, Response, Site},
-    },
+    server::{Control, Metrics, body::Budget, connections, port::Port, response},
     tls::{Resolver, files},
 };
 use churnguard_harness::{scratch, webhook::Server};
-use hyper::{Request, StatusCode, body::Incoming};
+use hyper::StatusCode;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 /// Makes this program the floor, so that it has a process of its own to be measured.
 pub const ARGUMENT: &str = "be-the-floor";
 
-struct Floor(Budget);
-
-impl Site for Floor {
-    type Route = ();
-
-    fn route(&self, _: &str) -> Option<()> {
-        Some(())
-    }
-
-    async fn respond(&self, (): (), request: Request<Incoming>) -> Response {
-        const BEFORE_UID: &[u8] =
-            br#"{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{"uid":""#;
-        let (body, _) = self.0.read(request.into_body()).await;
-        let answer = [
-            br#"{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","response":{"uid":""#,
-            &body.bytes()[BEFORE_UID.len()..][..36],
-            br#"","allowed":true}}"#,
-        ];
-        port::response(StatusCode::OK, "application/json", answer.concat().into())
-    }
+async fn allow(State(budget): State<Arc<Budget>>, request: Request) -> Response {
+    const BEFORE_UID: &[u8] =
+        br#"{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{"uid":""#;
+    connections::note_served(&request);
+    let (body, _) = budget.read(request.into_body()).await;
+    let answer = [
+        br#"{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","response":{"uid":""#,
+        &body.bytes()[BEFORE_UID.len()..][..36],
+        br#"","allowed":true}}"#,
+    ];
+    response::of_type(StatusCode::OK, "application/json", answer.concat())
 }
 
 pub async fn serve() {
@@ -47,10 +39,13 @@ pub async fn serve() {
     files::ensure(certs, address.ip(), jiff::Timestamp::now()).unwrap();
     let resolver = Arc::<Resolver>::default();
     resolver.set(files::Pair::read(certs).unwrap().identity().unwrap());
-    let port = Port::secure(listener, resolver.acceptor().unwrap(), &Metrics::new());
+    let control = Arc::<Control>::default();
+    control.open(None);
+    let port = Port::secure(listener, resolver.acceptor().unwrap(), control, &Metrics::new());
     println!("{}", json!({"message": "listening", "webhook": address, "metrics": address}));
     println!("{}", json!({"message": "ready"}));
-    let serving = port.serve(Floor(Budget::default()), CancellationToken::new());
+    let serving =
+        port.serve(Router::new().fallback(allow).with_state(Arc::default()), CancellationToken::new());
     tokio::spawn(serving).await.unwrap();
 }
 

@@ -1,13 +1,11 @@
 //! Writes the AdmissionReview that goes back.
 
+use axum::response::Response;
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use hyper::StatusCode;
 use serde::{Serialize, Serializer};
 
-use super::{
-    Fault,
-    port::{self, Response},
-};
+use super::{Fault, response};
 use crate::{
     engine::{Decision, Outcome, Patch},
     report::Verdict,
@@ -78,8 +76,8 @@ impl Answer {
         };
         let mut body = Vec::with_capacity(512);
         match serde_json::to_writer(&mut body, &envelope) {
-            Ok(()) => port::response(StatusCode::OK, "application/json", body.into()),
-            Err(_) => port::text(Fault::Internal.status(), Fault::Internal),
+            Ok(()) => response::of_type(StatusCode::OK, "application/json", body),
+            Err(_) => response::text(Fault::Internal.status(), Fault::Internal),
         }
     }
 }

@@ -5,8 +5,8 @@ use std::{
     time::Duration,
 };
 
+use axum::body::{Body, HttpBody};
 use http_body_util::BodyExt;
-use hyper::body::{Body as _, Incoming};
 use tokio::time::timeout;
 
 use super::Fault;
@@ -31,7 +31,7 @@ pub struct Budget {
 }
 
 /// As much of a body as was read. Dropping it gives the memory back to the budget.
-pub struct Body<'a> {
+pub struct Received<'a> {
     bytes: Vec<u8>,
     charged: usize,
     budget: &'a Budget,
@@ -39,8 +39,8 @@ pub struct Body<'a> {
 
 impl Budget {
     /// Reads a body. With a fault it is only the beginning, which may still hold the uid.
-    pub async fn read(&self, mut incoming: Incoming) -> (Body<'_>, Option<Fault>) {
-        let mut body = Body { bytes: Vec::new(), charged: 0, budget: self };
+    pub async fn read(&self, mut incoming: Body) -> (Received<'_>, Option<Fault>) {
+        let mut body = Received { bytes: Vec::new(), charged: 0, budget: self };
         let fault = timeout(DEADLINE, body.fill(&mut incoming)).await.unwrap_or(Err(Fault::Timeout)).err();
         if matches!(fault, Some(Fault::TooLarge | Fault::Overloaded)) {
             discard(incoming);
@@ -51,18 +51,18 @@ impl Budget {
 
 /// Reads the rest of a body in the background. Closing on unread bytes would reset the connection,
 /// and the caller would lose the answer.
-pub fn discard(mut incoming: Incoming) {
+pub fn discard(mut incoming: Body) {
     if !incoming.is_end_stream() {
         tokio::spawn(timeout(DEADLINE * 4, async move { while let Some(Ok(_)) = incoming.frame().await {} }));
     }
 }
 
-impl Body<'_> {
+impl Received<'_> {
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    async fn fill(&mut self, incoming: &mut Incoming) -> Result<(), Fault> {
+    async fn fill(&mut self, incoming: &mut Body) -> Result<(), Fault> {
         let declared = incoming.size_hint().exact();
         let declared = declared.map(|size| usize::try_from(size).unwrap_or(usize::MAX));
         let mut fault = None;
@@ -115,7 +115,7 @@ impl Body<'_> {
     }
 }
 
-impl Drop for Body<'_> {
+impl Drop for Received<'_> {
     fn drop(&mut self) {
         self.budget.used.fetch_sub(self.charged, Ordering::Relaxed);
     }

@@ -1,7 +1,7 @@
 //! Caps open connections by closing old ones, never by refusing new ones.
 //!
-//! A connection is a *stranger* until it makes a request to a path that is served, and then a
-//! *regular*. Each class has its own cap, so callers without the token only displace each other.
+//! A connection is *unverified* until it makes a request to a path that is served, and *verified* from
+//! then on. Each class has its own cap, so callers without the token only displace each other.
 
 use std::{
     collections::BTreeMap,
@@ -11,6 +11,7 @@ use std::{
     },
 };
 
+use hyper::Request;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio_util::sync::CancellationToken;
@@ -18,8 +19,8 @@ use tokio_util::sync::CancellationToken;
 /// How many connections of each class may be open.
 #[derive(Clone, Copy)]
 pub struct Caps {
-    pub strangers: usize,
-    pub regulars: usize,
+    pub unverified: usize,
+    pub verified: usize,
 }
 
 /// The open connections of one port.
@@ -33,21 +34,21 @@ pub struct Connections {
 
 #[derive(Default)]
 struct Classes {
-    strangers: BTreeMap<u64, Arc<Activity>>,
-    regulars: BTreeMap<u64, Arc<Activity>>,
+    unverified: BTreeMap<u64, Arc<Usage>>,
+    verified: BTreeMap<u64, Arc<Usage>>,
 }
 
 #[derive(Default)]
-struct Activity {
-    /// Zero for a stranger.
+struct Usage {
+    /// Zero while the connection is unverified.
     last_request: AtomicU64,
     displaced: CancellationToken,
 }
 
-/// One connection's place, given up on drop.
-pub struct Seat {
+/// An open connection. It counts against a cap until it is dropped.
+pub struct Connection {
     id: u64,
-    activity: Arc<Activity>,
+    usage: Arc<Usage>,
     connections: Arc<Connections>,
 }
 
@@ -57,57 +58,64 @@ impl Connections {
         Arc::new(Self { caps, open, ticks: AtomicU64::new(1), classes: Mutex::default() })
     }
 
-    /// Seats a stranger, displacing the oldest one if need be.
-    pub fn admit(self: &Arc<Self>) -> Seat {
+    /// Adds an unverified connection, displacing the oldest one if need be.
+    pub fn admit(self: &Arc<Self>) -> Connection {
         let id = self.ticks.fetch_add(1, Relaxed);
-        let activity = Arc::<Activity>::default();
-        let strangers = &mut self.classes.lock().strangers;
-        if strangers.len() >= self.caps.strangers
-            && let Some((_, oldest)) = strangers.pop_first()
+        let usage = Arc::<Usage>::default();
+        let unverified = &mut self.classes.lock().unverified;
+        if unverified.len() >= self.caps.unverified
+            && let Some((_, oldest)) = unverified.pop_first()
         {
             oldest.displaced.cancel();
         }
-        strangers.insert(id, activity.clone());
+        unverified.insert(id, usage.clone());
         self.open.inc();
-        Seat { id, activity, connections: self.clone() }
+        Connection { id, usage, connections: self.clone() }
     }
 }
 
-impl Seat {
-    /// Notes a request to a served path. The first makes this a regular, in place of the idlest.
-    pub fn note_request(&self) {
+/// Tells the port that `request` is for a path that is served. Routers call this before they read the body.
+pub fn note_served<B>(request: &Request<B>) {
+    if let Some(connection) = request.extensions().get::<Arc<Connection>>() {
+        connection.note_request();
+    }
+}
+
+impl Connection {
+    /// Notes a request to a served path. The first verifies the connection, which may displace the idlest one.
+    fn note_request(&self) {
         let tick = self.connections.ticks.fetch_add(1, Relaxed);
-        if self.activity.last_request.swap(tick, Relaxed) != 0 {
+        if self.usage.last_request.swap(tick, Relaxed) != 0 {
             return;
         }
         let mut classes = self.connections.classes.lock();
-        classes.strangers.remove(&self.id);
-        if classes.regulars.len() >= self.connections.caps.regulars {
-            let regulars = classes.regulars.iter();
-            let idlest = regulars.min_by_key(|(_, other)| other.last_request.load(Relaxed));
+        classes.unverified.remove(&self.id);
+        if classes.verified.len() >= self.connections.caps.verified {
+            let verified = classes.verified.iter();
+            let idlest = verified.min_by_key(|(_, other)| other.last_request.load(Relaxed));
             let idlest = idlest.map(|(&id, _)| id);
-            if let Some(idlest) = idlest.and_then(|id| classes.regulars.remove(&id)) {
+            if let Some(idlest) = idlest.and_then(|id| classes.verified.remove(&id)) {
                 idlest.displaced.cancel();
             }
         }
-        classes.regulars.insert(self.id, self.activity.clone());
+        classes.verified.insert(self.id, self.usage.clone());
     }
 
-    /// Changes with every request; `None` for a stranger.
+    /// Changes with every request; `None` while the connection is unverified.
     pub fn last_request(&self) -> Option<u64> {
-        Some(self.activity.last_request.load(Relaxed)).filter(|&tick| tick != 0)
+        Some(self.usage.last_request.load(Relaxed)).filter(|&tick| tick != 0)
     }
 
     pub async fn displaced(&self) {
-        self.activity.displaced.cancelled().await;
+        self.usage.displaced.cancelled().await;
     }
 }
 
-impl Drop for Seat {
+impl Drop for Connection {
     fn drop(&mut self) {
         let mut classes = self.connections.classes.lock();
-        classes.strangers.remove(&self.id);
-        classes.regulars.remove(&self.id);
+        classes.unverified.remove(&self.id);
+        classes.verified.remove(&self.id);
         self.connections.open.dec();
     }
 }
@@ -116,33 +124,33 @@ impl Drop for Seat {
 mod tests {
     use super::*;
 
-    const TWO_EACH: Caps = Caps { strangers: 2, regulars: 2 };
+    const TWO_EACH: Caps = Caps { unverified: 2, verified: 2 };
 
-    fn displaced(seats: &[Seat]) -> Vec<bool> {
-        let is_displaced = |seat: &Seat| seat.activity.displaced.is_cancelled();
-        seats.iter().map(is_displaced).collect()
+    fn displaced(open: &[Connection]) -> Vec<bool> {
+        let is_displaced = |connection: &Connection| connection.usage.displaced.is_cancelled();
+        open.iter().map(is_displaced).collect()
     }
 
     #[test]
-    fn strangers_displace_only_older_strangers() {
+    fn unverified_connections_displace_only_each_other() {
         let connections = Connections::new(TWO_EACH, Gauge::default());
-        let mut seats = vec![connections.admit()];
-        seats[0].note_request();
-        seats.extend((0..4).map(|_| connections.admit()));
-        assert_eq!(displaced(&seats), [false, true, true, false, false]);
-        drop(seats);
+        let mut open = vec![connections.admit()];
+        open[0].note_request();
+        open.extend((0..4).map(|_| connections.admit()));
+        assert_eq!(displaced(&open), [false, true, true, false, false]);
+        drop(open);
         assert_eq!(connections.open.get(), 0);
     }
 
     #[test]
-    fn a_new_regular_displaces_the_idlest() {
+    fn a_newly_verified_connection_displaces_the_idlest() {
         let connections = Connections::new(TWO_EACH, Gauge::default());
-        let mut seats = vec![connections.admit(), connections.admit()];
+        let mut open = vec![connections.admit(), connections.admit()];
         for index in [0, 1, 0] {
-            seats[index].note_request();
+            open[index].note_request();
         }
-        seats.push(connections.admit());
-        seats[2].note_request();
-        assert_eq!(displaced(&seats), [false, true, false]);
+        open.push(connections.admit());
+        open[2].note_request();
+        assert_eq!(displaced(&open), [false, true, false]);
     }
 }

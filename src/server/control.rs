@@ -23,12 +23,12 @@ pub struct Control {
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct Readiness {
     pub now: bool,
-    pub history: History,
+    pub history: ReadinessHistory,
     stopping: bool,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-pub enum History {
+pub enum ReadinessHistory {
     #[default]
     NeverReady,
     Unbroken,
@@ -66,8 +66,8 @@ impl Control {
         }
         readiness.now = ready;
         readiness.history = match readiness.history {
-            History::NeverReady => History::Unbroken,
-            _ => History::Lapsed,
+            ReadinessHistory::NeverReady => ReadinessHistory::Unbroken,
+            _ => ReadinessHistory::Lapsed,
         };
         drop(readiness);
         if ready {
@@ -113,9 +113,9 @@ mod tests {
     #[test]
     fn only_a_gap_before_stopping_is_a_lapse() {
         for (steps, history) in [
-            (&[false][..], History::NeverReady),
-            (&[false, true, true], History::Unbroken),
-            (&[true, false, true], History::Lapsed),
+            (&[false][..], ReadinessHistory::NeverReady),
+            (&[false, true, true], ReadinessHistory::Unbroken),
+            (&[true, false, true], ReadinessHistory::Lapsed),
         ] {
             let control = Control::default();
             for &ready in steps {

@@ -9,8 +9,9 @@ use prometheus_client::{
 };
 use tokio::sync::mpsc;
 
-use super::{Fault, Stage, series::Requests};
+use super::{Fault, series::Requests};
 use crate::{
+    compare::Stage,
     engine::{Gauges, Notice},
     report::{Finding, FindingKind, Severity},
 };
@@ -144,8 +145,8 @@ impl Metrics {
 
     pub(super) fn time(&self, stage: Stage, took: Duration) {
         let histogram = match stage {
-            Stage::Mutate => &self.mutate_duration,
-            Stage::Validate => &self.validate_duration,
+            Stage::Mutating => &self.mutate_duration,
+            Stage::Validating => &self.validate_duration,
         };
         histogram.observe(took.as_secs_f64());
     }

@@ -2,70 +2,66 @@
 
 use std::sync::Arc;
 
-use hyper::{Request, StatusCode, body::Incoming};
+use axum::{
+    Router,
+    extract::{Request, State},
+    middleware::map_request,
+    response::Response,
+    routing::any,
+};
+use hyper::StatusCode;
 use tokio::sync::Mutex;
 
-use super::{
-    Control, Fault, Metrics,
-    port::{self, Response, Site},
-};
+use super::{Control, Fault, Metrics, connections, response};
 use crate::{clock, engine::Engine, tls::Resolver};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// What the metrics port serves.
-#[derive(Clone)]
 pub struct Monitor {
     pub engine: Arc<Engine>,
     pub metrics: Arc<Metrics>,
     pub control: Arc<Control>,
     pub certificate: Arc<Resolver>,
     /// One scrape at a time, so that many at once cost one thread.
-    pub turn: Arc<Mutex<()>>,
+    pub scraping: Arc<Mutex<()>>,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub enum Page {
-    Metrics,
-    Health,
-    Readiness,
-}
-
-impl Site for Monitor {
-    type Route = Page;
-
-    fn route(&self, path: &str) -> Option<Page> {
-        match path {
-            "/metrics" => Some(Page::Metrics),
-            "/healthz" => Some(Page::Health),
-            "/readyz" => Some(Page::Readiness),
-            _ => None,
-        }
+async fn metrics(State(monitor): State<Arc<Monitor>>) -> Response {
+    let scraping = monitor.scraping.clone().lock_owned().await;
+    // Off the threads that answer reviews.
+    let scrape = tokio::task::spawn_blocking(move || {
+        let _scraping = scraping;
+        monitor.scrape()
+    });
+    match scrape.await {
+        Ok(Ok(page)) => response::of_type(StatusCode::OK, OPEN_METRICS, page),
+        _ => response::text(Fault::Internal.status(), Fault::Internal),
     }
+}
 
-    async fn respond(&self, page: Page, _: Request<Incoming>) -> Response {
-        match page {
-            Page::Readiness if !self.control.readiness().now => {
-                port::text(StatusCode::SERVICE_UNAVAILABLE, "not ready")
-            }
-            Page::Health | Page::Readiness => port::text(StatusCode::OK, "ok"),
-            Page::Metrics => {
-                let (monitor, turn) = (self.clone(), self.turn.clone().lock_owned().await);
-                // Off the threads that answer reviews.
-                let scrape = tokio::task::spawn_blocking(move || {
-                    let _turn = turn;
-                    monitor.scrape()
-                });
-                match scrape.await {
-                    Ok(Ok(page)) => port::response(StatusCode::OK, OPEN_METRICS, page.into()),
-                    _ => port::text(Fault::Internal.status(), Fault::Internal),
-                }
-            }
-        }
+async fn readiness(State(monitor): State<Arc<Monitor>>) -> Response {
+    if monitor.control.readiness().now {
+        response::text(StatusCode::OK, "ok")
+    } else {
+        response::text(StatusCode::SERVICE_UNAVAILABLE, "not ready")
     }
 }
 
 impl Monitor {
+    pub fn router(self) -> Router {
+        Router::new()
+            .route("/metrics", any(metrics))
+            .route("/healthz", any(async || response::text(StatusCode::OK, "ok")))
+            .route("/readyz", any(readiness))
+            .route_layer(map_request(async |request: Request| {
+                connections::note_served(&request);
+                request
+            }))
+            .fallback(async |request: Request| response::not_found(request))
+            .with_state(Arc::new(self))
+    }
+
     fn scrape(&self) -> Result<String, std::fmt::Error> {
         let metrics = &self.metrics;
         metrics.active.set(self.control.is_open().into());

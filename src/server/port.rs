@@ -1,16 +1,9 @@
 //! One listening port: accepts connections, speaks TLS and HTTP on them, and ends them.
 
-use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use bytes::Bytes;
-use futures::FutureExt;
-use http_body_util::Full;
-use hyper::{
-    Request, StatusCode, Version,
-    body::Incoming,
-    header::{CONTENT_TYPE, HeaderValue},
-    service::service_fn,
-};
+use axum::Router;
+use hyper::{Request, body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
@@ -26,18 +19,19 @@ use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
 };
+use tower::Service;
 
 use super::{
-    Metrics,
-    connections::{Caps, Connections, Seat},
+    Control, Metrics,
+    connections::{Caps, Connection, Connections},
 };
 
 /// Together, the two ports fit in the usual limit of 1,024 descriptors.
-const SECURE_CAPS: Caps = Caps { strangers: 400, regulars: 400 };
-/// Few regulars, since each may sit on a page of metrics that it does not read.
-const PLAIN_CAPS: Caps = Caps { strangers: 100, regulars: 10 };
+const SECURE_CAPS: Caps = Caps { unverified: 400, verified: 400 };
+/// Few verified connections, since each may sit on a page of metrics that it does not read.
+const PLAIN_CAPS: Caps = Caps { unverified: 100, verified: 10 };
 /// For the handshake and the headers of a first request to a served path.
-const INTRODUCTION: Duration = Duration::from_secs(10);
+const FIRST_REQUEST: Duration = Duration::from_secs(10);
 /// Longer than Go's 90 s, so that the API server closes first and never writes to a closed socket.
 const IDLE: Duration = Duration::from_mins(2);
 /// For reviews in flight on a connection that is being closed.
@@ -48,37 +42,20 @@ const DRAIN_DISPLACED: Duration = Duration::from_secs(1);
 const HTTP1_BUFFER: usize = 16 << 10;
 const HTTP2_WINDOW: u32 = 128 << 10;
 
-pub type Response = hyper::Response<Full<Bytes>>;
-
-/// What a port serves.
-pub trait Site: Send + Sync + 'static {
-    type Route: Send;
-
-    /// `None` is answered with 404, and leaves the connection a stranger.
-    fn route(&self, path: &str) -> Option<Self::Route>;
-
-    fn respond(
-        &self,
-        route: Self::Route,
-        request: Request<Incoming>,
-    ) -> impl Future<Output = Response> + Send;
-
-    /// Cancelled when connections accepted now are to be closed. `None` refuses them.
-    fn session(&self) -> Option<CancellationToken> {
-        Some(CancellationToken::new())
-    }
-}
-
 /// A bound socket, and how to treat its connections.
 pub struct Port {
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
+    /// Says when connections are accepted. A port without one always accepts them.
+    control: Option<Arc<Control>>,
     connections: Arc<Connections>,
     failed_handshakes: Counter,
 }
 
-struct Shared<S> {
-    site: Arc<S>,
+/// What all connections of a port use.
+struct Acceptor {
+    router: Router,
+    control: Option<Arc<Control>>,
     http: auto::Builder<TokioExecutor>,
     tls: Option<TlsAcceptor>,
     failed_handshakes: Counter,
@@ -87,10 +64,11 @@ struct Shared<S> {
 
 impl Port {
     /// For the webhook.
-    pub fn secure(listener: TcpListener, tls: TlsAcceptor, metrics: &Metrics) -> Self {
+    pub fn secure(listener: TcpListener, tls: TlsAcceptor, control: Arc<Control>, metrics: &Metrics) -> Self {
         Self {
             listener,
             tls: Some(tls),
+            control: Some(control),
             connections: Connections::new(SECURE_CAPS, metrics.connections.clone()),
             failed_handshakes: metrics.refused.handshake.clone(),
         }
@@ -101,32 +79,34 @@ impl Port {
         Self {
             listener,
             tls: None,
+            control: None,
             connections: Connections::new(PLAIN_CAPS, Gauge::default()),
             failed_handshakes: Counter::default(),
         }
     }
 
-    /// Serves `site` until `stop` is cancelled, then lets requests in flight finish.
-    pub async fn serve<S: Site>(self, site: S, stop: CancellationToken) {
+    /// Serves `router` until `stop` is cancelled, then lets requests in flight finish.
+    pub async fn serve(self, router: Router, stop: CancellationToken) {
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1().max_buf_size(HTTP1_BUFFER);
         http.http2().initial_connection_window_size(HTTP2_WINDOW).initial_stream_window_size(HTTP2_WINDOW);
         if self.tls.is_none() {
             http = http.http1_only();
         }
-        let shared = Arc::new(Shared {
-            site: Arc::new(site),
+        let acceptor = Arc::new(Acceptor {
+            router,
+            control: self.control,
             http,
             tls: self.tls,
             failed_handshakes: self.failed_handshakes,
             stop,
         });
         let tasks = TaskTracker::new();
-        let accept = || shared.stop.run_until_cancelled(self.listener.accept());
+        let accept = || acceptor.stop.run_until_cancelled(self.listener.accept());
         while let Some(accepted) = accept().await {
             match accepted {
                 Ok((stream, _)) => {
-                    tasks.spawn(shared.clone().connection(stream, self.connections.admit()));
+                    tasks.spawn(acceptor.clone().serve(stream, self.connections.admit()));
                     // Lets a displaced connection give back its descriptor before the next is taken.
                     tokio::task::yield_now().await;
                 }
@@ -142,33 +122,35 @@ impl Port {
     }
 }
 
-impl<S: Site> Shared<S> {
-    async fn connection(self: Arc<Self>, stream: TcpStream, seat: Seat) {
-        let (Some(session), Ok(())) = (self.site.session(), stream.set_nodelay(true)) else {
+impl Acceptor {
+    async fn serve(self: Arc<Self>, stream: TcpStream, connection: Connection) {
+        let session =
+            self.control.as_deref().map_or_else(|| Some(CancellationToken::new()), Control::session);
+        let (Some(session), Ok(())) = (session, stream.set_nodelay(true)) else {
             return;
         };
-        let seat = Arc::new(seat);
+        let connection = Arc::new(connection);
         // Its own task, so that the wake-ups of every request do not poll all of these again.
         let mut ending = AbortOnDropHandle::new(tokio::spawn({
-            let (seat, stop) = (seat.clone(), self.stop.clone());
+            let (connection, stop) = (connection.clone(), self.stop.clone());
             async move {
                 tokio::select! {
                     () = stop.cancelled() => DRAIN,
                     () = session.cancelled() => DRAIN,
-                    () = seat.displaced() => DRAIN_DISPLACED,
-                    () = unused(&seat) => DRAIN,
+                    () = connection.displaced() => DRAIN_DISPLACED,
+                    () = unused(&connection) => DRAIN,
                 }
             }
         }));
         let Some(tls) = &self.tls else {
-            return Box::pin(self.speak_http(stream, seat, ending)).await;
+            return Box::pin(self.speak_http(stream, connection, ending)).await;
         };
         let handshake = tokio::select! {
             handshake = tls.accept(stream) => handshake,
             _ = &mut ending => return,
         };
         match handshake {
-            Ok(stream) => Box::pin(self.speak_http(stream, seat, ending)).await,
+            Ok(stream) => Box::pin(self.speak_http(stream, connection, ending)).await,
             Err(error) => {
                 self.failed_handshakes.inc();
                 tracing::debug!(%error, "handshake failed");
@@ -176,62 +158,34 @@ impl<S: Site> Shared<S> {
         }
     }
 
-    async fn speak_http<I>(&self, stream: I, seat: Arc<Seat>, ending: AbortOnDropHandle<Duration>)
+    async fn speak_http<I>(&self, stream: I, connection: Arc<Connection>, ending: AbortOnDropHandle<Duration>)
     where
         I: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let service = service_fn(|request: Request<Incoming>| {
-            let site = self.site.clone();
-            let route = site.route(request.uri().path());
-            if route.is_some() {
-                seat.note_request();
-            }
-            async move {
-                let Some(route) = route else {
-                    // HTTP/2 can end a stream by itself, and a stranger may open hundreds.
-                    if request.version() < Version::HTTP_2 {
-                        super::body::discard(request.into_body());
-                    }
-                    return text(StatusCode::NOT_FOUND, "not found");
-                };
-                site.respond(route, request).await
-            }
-            .map(Ok::<_, Infallible>)
+        let service = service_fn(|mut request: Request<Incoming>| {
+            request.extensions_mut().insert(connection.clone());
+            self.router.clone().call(request)
         });
-        let mut connection = pin!(self.http.serve_connection(TokioIo::new(stream), service));
+        let mut serving = pin!(self.http.serve_connection(TokioIo::new(stream), service));
         let drain = tokio::select! {
-            _ = &mut connection => return,
+            _ = &mut serving => return,
             drain = ending => drain.unwrap_or_default(),
         };
-        if self.tls.is_some() && seat.last_request().is_some() {
-            connection.as_mut().graceful_shutdown();
-            let _ = timeout(drain, connection).await;
+        if self.tls.is_some() && connection.last_request().is_some() {
+            serving.as_mut().graceful_shutdown();
+            let _ = timeout(drain, serving).await;
         }
     }
 }
 
 /// Resolves once the connection has gone a whole period with no request.
-async fn unused(seat: &Seat) {
-    let (mut seen, mut period) = (None, INTRODUCTION);
+async fn unused(connection: &Connection) {
+    let (mut seen, mut period) = (None, FIRST_REQUEST);
     loop {
         sleep(period).await;
-        if seat.last_request() == seen {
+        if connection.last_request() == seen {
             return;
         }
-        (seen, period) = (seat.last_request(), IDLE);
+        (seen, period) = (connection.last_request(), IDLE);
     }
-}
-
-pub fn response(status: StatusCode, content_type: &'static str, body: Bytes) -> Response {
-    let mut response = Response::new(Full::new(body));
-    *response.status_mut() = status;
-    let content_type = HeaderValue::from_static(content_type);
-    response.headers_mut().insert(CONTENT_TYPE, content_type);
-    response
-}
-
-/// One line of plain text.
-pub fn text(status: StatusCode, line: impl std::fmt::Display) -> Response {
-    let body = format!("{line}\n").into();
-    response(status, "text/plain; charset=utf-8", body)
 }

@@ -43,7 +43,7 @@ struct Table {
     index: HashMap<u64, usize>,
     rows: Vec<Row>,
     other: Counts,
-    /// All churning writes so far: the table's clock.
+    /// All churning writes so far: this count is the table's clock.
     churn: u64,
 }
 

@@ -6,28 +6,28 @@ use std::{
     time::Instant,
 };
 
-use hyper::{Method, Request, StatusCode, body::Incoming};
+use axum::{
+    Router,
+    extract::{Request, State},
+    response::Response,
+    routing::any,
+};
+use hyper::{Method, StatusCode};
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
 use super::{
     Control, Fault, Metrics,
     answer::Answer,
     body::{self, Budget},
-    port::{self, Response, Site},
+    connections, response,
     review::Review,
 };
 use crate::{
     clock,
+    compare::Stage,
     engine::{Decision, Engine, Notice, Operation, Write},
     report::{self, Verdict},
 };
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    Mutate,
-    Validate,
-}
 
 /// What the webhook port serves.
 pub struct Webhook {
@@ -41,24 +41,38 @@ pub struct Webhook {
     pub budget: Budget,
 }
 
-impl Site for Webhook {
-    type Route = Stage;
-
-    fn route(&self, path: &str) -> Option<Stage> {
-        let stages = [("/validate", Stage::Validate), ("/mutate", Stage::Mutate)];
-        let stage = stages
-            .into_iter()
-            .find_map(|(prefix, stage)| (self.control.admits(path.strip_prefix(prefix)?)).then_some(stage));
-        if stage.is_none() {
-            self.metrics.refused.not_found.inc();
+impl Webhook {
+    /// Serves `/validate` and `/mutate`, followed by `/TOKEN` if there is a token.
+    ///
+    /// The handlers take the raw request, since an extractor would refuse what must be allowed.
+    pub fn router(self) -> Router {
+        let mut router = Router::new();
+        for (path, stage) in [("/validate", Stage::Validating), ("/mutate", Stage::Mutating)] {
+            let handler = any(move |State(webhook): State<Arc<Self>>, request: Request| async move {
+                let suffix = request.uri().path().strip_prefix(path);
+                if suffix.is_some_and(|suffix| webhook.control.admits(suffix)) {
+                    webhook.respond(stage, request).await
+                } else {
+                    webhook.not_found(request)
+                }
+            });
+            router = router.route(path, handler.clone()).route(&format!("{path}/{{*token}}"), handler);
         }
-        stage
+        router
+            .fallback(async |State(webhook): State<Arc<Self>>, request: Request| webhook.not_found(request))
+            .with_state(Arc::new(self))
     }
 
-    async fn respond(&self, stage: Stage, request: Request<Incoming>) -> Response {
+    fn not_found(&self, request: Request) -> Response {
+        self.metrics.refused.not_found.inc();
+        response::not_found(request)
+    }
+
+    async fn respond(&self, stage: Stage, request: Request) -> Response {
+        connections::note_served(&request);
         if request.method() != Method::POST {
             body::discard(request.into_body());
-            return port::text(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview");
+            return response::text(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview");
         }
         let started = Instant::now();
         let (body, fault) = self.budget.read(request.into_body()).await;
@@ -67,12 +81,6 @@ impl Site for Webhook {
         response
     }
 
-    fn session(&self) -> Option<CancellationToken> {
-        self.control.session()
-    }
-}
-
-impl Webhook {
     /// Answers one review, given its body and whatever went wrong in receiving that.
     pub fn review(&self, stage: Stage, body: &[u8], fault: Option<Fault>) -> Response {
         let (review, unreadable) = Review::parse(body);
@@ -87,10 +95,10 @@ impl Webhook {
             Ok(answer) => answer.to(&review.uid),
             Err(fault) if review.uid.is_empty() => {
                 self.metrics.refused.unreadable.inc();
-                port::text(fault.status(), fault)
+                response::text(fault.status(), fault)
             }
             Err(fault) => {
-                if stage == Stage::Validate && !review.dry_run {
+                if stage == Stage::Validating && !review.dry_run {
                     if review.is_delete() {
                         self.engine.missed_delete(clock::now());
                     }
@@ -109,7 +117,7 @@ impl Webhook {
         if (write.target.group, write.target.resource) == (report::GROUP, report::RESOURCE) {
             return Ok(self.own_write(&write));
         }
-        if stage == Stage::Mutate {
+        if stage == Stage::Mutating {
             let patch = self.engine.mutate(&write, clock::now());
             return Ok(patch.map(Answer::from).unwrap_or_default());
         }

@@ -3,7 +3,10 @@
 //! `CHURNGUARD_FUZZ_CASES` and `CHURNGUARD_FUZZ_SEED` give a longer or another run.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use churnguard::server::{Fault, Stage, Webhook};
+use churnguard::{
+    compare::Stage,
+    server::{Fault, Webhook},
+};
 use churnguard_harness::webhook::{Kind, Traffic, sample};
 use futures::FutureExt;
 use http_body_util::BodyExt;
@@ -141,7 +144,7 @@ impl Fuzzer {
     /// Sends `body` to both stages, and checks what must hold for any input.
     fn check(&self, mode: usize, body: &[u8]) {
         let tree = serde_json::from_slice::<Value>(body).ok();
-        for stage in [Stage::Mutate, Stage::Validate] {
+        for stage in [Stage::Mutating, Stage::Validating] {
             let context = || format!("{} {stage:?} {}", CONFIGS[mode], String::from_utf8_lossy(body));
             let (head, answer) = self.webhooks[mode].review(stage, body, None).into_parts();
             let answer = answer.collect().now_or_never().unwrap().unwrap().to_bytes();

@@ -6,7 +6,7 @@ use churnguard::{
     cli::serve::listen::Address,
     engine::Engine,
     policy::Config,
-    server::{Metrics, Webhook, body::Budget, port::Port},
+    server::{Control, Metrics, Webhook, body::Budget, port::Port},
     tls::{Resolver, files},
 };
 use churnguard_harness::webhook::Endpoint;
@@ -25,13 +25,13 @@ pub fn webhook(config: &str) -> Webhook {
 }
 
 /// A free port with a new certificate, which is left in `certs`.
-pub fn secure_port(certs: &Path) -> (Port, Endpoint) {
+pub fn secure_port(certs: &Path, control: Arc<Control>) -> (Port, Endpoint) {
     let listener = Address::One((Ipv4Addr::LOCALHOST, 0).into()).bind().unwrap();
     let address = listener.local_addr().unwrap();
     files::ensure(certs, address.ip(), jiff::Timestamp::now()).unwrap();
     let resolver = Arc::<Resolver>::default();
     resolver.set(files::Pair::read(certs).unwrap().identity().unwrap());
     let trusted = fs::read(files::certificate_path(certs)).unwrap();
-    let port = Port::secure(listener, resolver.acceptor().unwrap(), &Metrics::new());
+    let port = Port::secure(listener, resolver.acceptor().unwrap(), control, &Metrics::new());
     (port, Endpoint::new(address, &trusted))
 }

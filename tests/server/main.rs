@@ -9,4 +9,5 @@ mod fuzz;
 mod lifecycle;
 mod overload;
 mod reviews;
+mod routers;
 mod token;

@@ -36,12 +36,12 @@ async fn large_reviews_past_the_budget_are_shed_by_allowing() {
 #[tokio::test]
 async fn idle_connections_never_lock_out_the_api_server() {
     let server = Server::start(&[]).await;
-    let mut regular = server.connect();
-    regular.validate(sample("delete")).response();
+    let mut api_server = server.connect();
+    api_server.validate(sample("delete")).response();
     let idle = (0..600).map(|_| TcpStream::connect(server.endpoint.address).unwrap());
     let idle: Vec<_> = idle.collect();
     server.connect().validate(sample("delete")).response();
-    regular.validate(sample("delete")).response();
+    api_server.validate(sample("delete")).response();
     let open = async || server.metric("connections", &[]).await;
     eventually("the cap", async || (open().await < 450).then_some(())).await;
     drop(idle);

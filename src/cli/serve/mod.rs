@@ -21,7 +21,7 @@ use crate::{
     clock,
     engine::{Engine, Notice},
     policy::Mode,
-    server::{Control, History, Metrics, Monitor, Webhook, body::Budget, port::Port},
+    server::{Control, Metrics, Monitor, ReadinessHistory, Webhook, body::Budget, port::Port},
     tls,
 };
 use exit_report::ExitReportArgs;
@@ -138,10 +138,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let _ = logger.join();
 
     let blind = match (&served, control.readiness().history) {
-        (Err(error), History::NeverReady) => return Err(anyhow!("{error:#}")),
+        (Err(error), ReadinessHistory::NeverReady) => return Err(anyhow!("{error:#}")),
         (Err(_), _) => Some("The guard stopped with an error."),
-        (_, History::NeverReady) => Some("The guard never became ready."),
-        (_, History::Lapsed) => Some("The guard was not being called for part of the run."),
+        (_, ReadinessHistory::NeverReady) => Some("The guard never became ready."),
+        (_, ReadinessHistory::Lapsed) => Some("The guard was not being called for part of the run."),
         _ if !metrics.requests.any(|_, _| true) => Some("No write reached the guard."),
         _ => None,
     };
@@ -196,13 +196,15 @@ async fn serve(
         metrics: metrics.clone(),
         control: control.clone(),
         certificate: guard.certificate.clone(),
-        turn: Arc::default(),
+        scraping: Arc::default(),
     };
     let stop = CancellationToken::new();
     let tls = guard.certificate.clone().acceptor()?;
     let ports = [
-        tokio::spawn(Port::secure(webhook_socket, tls, metrics).serve(webhook, stop.clone())),
-        tokio::spawn(Port::plain(monitor_socket).serve(monitor, stop.clone())),
+        tokio::spawn(
+            Port::secure(webhook_socket, tls, control.clone(), metrics).serve(webhook.router(), stop.clone()),
+        ),
+        tokio::spawn(Port::plain(monitor_socket).serve(monitor.router(), stop.clone())),
     ];
     let attached = attach(args, guard).await;
     stop.cancel();
