@@ -7,7 +7,9 @@ use anyhow::Result;
 use kube::Client;
 
 use super::{gate::COULD_NOT_TELL, output, scope};
-use crate::cluster::{self, Coverage, Error, Guard, Heartbeat, Observation, Target};
+use crate::cluster::{
+    self, ClusterArgs, Coverage, Error, Heartbeat, Observation, RegisteredGuard, ReportListing,
+};
 use crate::policy::{Glob, Mode};
 use crate::render::{Diagnosis, Health, counted};
 
@@ -23,7 +25,7 @@ const UNBLOCK: &str = "Let the control plane reach the guard's port (firewall, N
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    target: ClusterArgs,
 
     /// Also check that this namespace is watched
     #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -59,8 +61,8 @@ impl Doctor {
         super::stdio::print(&Diagnosis { health, subject, finding, remedy }.render(output::terminal())?)
     }
 
-    fn well(&mut self, subject: &str, finding: &str) -> Result<()> {
-        self.say(Health::Well, subject, finding, None)
+    fn ok(&mut self, subject: &str, finding: &str) -> Result<()> {
+        self.say(Health::Ok, subject, finding, None)
     }
 
     fn broken(&mut self, subject: &str, finding: &str, remedy: &str) -> Result<()> {
@@ -78,7 +80,7 @@ impl Doctor {
     }
 
     async fn examine(&mut self, namespace: Option<&str>) -> Result<()> {
-        let guard = match Guard::find(&self.client).await {
+        let guard = match RegisteredGuard::find(&self.client).await {
             Err(absent @ Error::NoGuard) => {
                 return self.broken("webhooks", &absent.to_string(), INSTALL);
             }
@@ -102,11 +104,11 @@ impl Doctor {
         Ok(())
     }
 
-    fn webhooks(&mut self, guard: &Guard) -> Result<()> {
+    fn webhooks(&mut self, guard: &RegisteredGuard) -> Result<()> {
         match guard.coverage.problem.as_ref().or(guard.mutating_edit.as_ref()) {
             Some(problem) => self.say(Health::Broken, "webhooks", problem, None),
             None if guard.mutating => {
-                self.well("webhooks", &format!("registered, and point to {}", guard.location))
+                self.ok("webhooks", &format!("registered, and point to {}", guard.location))
             }
             None => self.broken(
                 "webhooks",
@@ -116,11 +118,11 @@ impl Doctor {
         }
     }
 
-    async fn replica(&mut self, guard: &Guard) -> Result<Option<Heartbeat>> {
+    async fn replica(&mut self, guard: &RegisteredGuard) -> Result<Option<Heartbeat>> {
         match guard.next_heartbeat().await {
             Ok(heartbeat) => {
                 let holder = heartbeat.holder.as_deref().unwrap_or("a replica");
-                self.well("replica", &format!("{holder} is active, at version {}", heartbeat.version))?;
+                self.ok("replica", &format!("{holder} is active, at version {}", heartbeat.version))?;
                 Ok(Some(heartbeat))
             }
             Err(error) => {
@@ -139,11 +141,11 @@ impl Doctor {
         }
     }
 
-    async fn probe(&mut self, guard: &Guard) -> Result<()> {
+    async fn probe(&mut self, guard: &RegisteredGuard) -> Result<()> {
         match guard.probe().await {
             Ok(Some(answer)) => {
                 let (replica, ms) = (answer.replica, answer.round_trip.as_millis());
-                self.well(
+                self.ok(
                     "probe",
                     &format!("a dry run went through the API server to {replica}, and back, in {ms} ms"),
                 )
@@ -165,15 +167,15 @@ impl Doctor {
         }
     }
 
-    async fn reports(&mut self, guard: Guard) -> Result<()> {
+    async fn reports(&mut self, guard: RegisteredGuard) -> Result<()> {
         let current = async {
             Observation::begin(guard).await?.catch_up().await?;
-            cluster::list_reports(&self.client).await
+            ReportListing::fresh(&self.client).await.map(ReportListing::into_report)
         };
         match current.await {
             Ok(report) => {
                 let findings = counted(report.findings.len() as u64, "finding");
-                self.well("reports", &format!("up to date, with {findings}"))
+                self.ok("reports", &format!("up to date, with {findings}"))
             }
             Err(error) => self.failed("reports", &error, "The guard's log has the details."),
         }
@@ -215,7 +217,7 @@ impl Doctor {
         match (scope::require_watched(&self.client, coverage, &heartbeat.mode, &names).await, namespace) {
             (Err(error), _) => self.failed("scope", &error, WIDEN),
             (Ok(notes), Some(name)) => {
-                self.well("scope", &format!("the namespace {name} is watched"))?;
+                self.ok("scope", &format!("the namespace {name} is watched"))?;
                 notes.iter().try_for_each(|note| self.say(Health::Note, "scope", note, None))
             }
             (Ok(_), None) => Ok(()),

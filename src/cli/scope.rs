@@ -7,7 +7,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt as _};
 
 use super::filter::Filter;
-use crate::cluster::{Coverage, Error, Guard};
+use crate::cluster::{Coverage, Error, RegisteredGuard};
 use crate::policy::{Glob, MODE_KEY, Mode, qualified};
 
 /// The namespaces that a label selector picks, each with its mode label.
@@ -35,7 +35,7 @@ fn if_allowed<T: Default>(listed: Result<T, Error>) -> Result<T, Error> {
 /// Fails if the filters ask about something that the guard does not judge. Returns notes on doubtful ones.
 pub async fn require_judged(
     client: &Client,
-    guard: &Guard,
+    guard: &RegisteredGuard,
     filter: &Filter,
     may_come: bool,
 ) -> Result<Vec<String>, Error> {

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::filter::Filter;
 use super::output::{OutputArgs, terminal};
-use crate::cluster::{self, Guard, Listing, Target};
+use crate::cluster::{self, ClusterArgs, RegisteredGuard, ReportListing};
 use crate::render::{Origin, View};
 
 /// Far longer than the Lease's period, so that clocks a little apart raise no alarm.
@@ -20,7 +20,7 @@ const NEXT_HEARTBEAT: Duration = Duration::from_secs(3);
 #[derive(Debug, clap::Args)]
 pub struct TopArgs {
     #[command(flatten)]
-    target: Target,
+    target: ClusterArgs,
     #[command(flatten)]
     filter: Filter,
 }
@@ -28,7 +28,7 @@ pub struct TopArgs {
 #[derive(Debug, clap::Args)]
 pub struct ReportArgs {
     #[command(flatten)]
-    target: Target,
+    target: ClusterArgs,
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -42,15 +42,15 @@ pub async fn report(args: ReportArgs) -> Result<ExitCode> {
 }
 
 async fn show(
-    target: &Target,
+    target: &ClusterArgs,
     filter: &Filter,
     render: impl Fn(View<'_>) -> Result<String>,
 ) -> Result<ExitCode> {
     let client = cluster::connect(target).await?;
-    let (listing, watching) = tokio::join!(Listing::cached(&client), is_watching(&client, filter));
+    let (listing, watching) = tokio::join!(ReportListing::cached(&client), is_watching(&client, filter));
     let listing = listing?;
-    let mut notes = listing.cut_since(Timestamp::MIN);
-    let mut report = listing.report;
+    let mut notes = listing.gaps_since(Timestamp::MIN);
+    let mut report = listing.into_report();
     notes.extend(filter.narrow(&mut report));
     let blind = match watching {
         Ok(remarks) => {
@@ -71,7 +71,7 @@ async fn show(
 
 /// A quick look: the reports of a guard that is gone must not read as all quiet.
 async fn is_watching(client: &Client, filter: &Filter) -> Result<Vec<String>, cluster::Error> {
-    let guard = Guard::find(client).await?;
+    let guard = RegisteredGuard::find(client).await?;
     let mut heartbeat = guard.heartbeat().await?;
     // A guard that has just become ready says so only in its next heartbeat.
     if heartbeat.problem.is_some()

@@ -1,4 +1,4 @@
-//! Puts an Event on each churning object, so that `kubectl describe` tells the story.
+//! Puts an Event on each churning object, so that `kubectl describe` shows the finding.
 //!
 //! There is one Event for each object name and finding, which is updated in place. `kubectl describe` selects Events
 //! by uid, so the Event of a recreated object is moved to each incarnation that lasts long enough to be looked at.
@@ -17,9 +17,9 @@ use tokio::{
 };
 
 use super::{
-    NAME,
-    context::{Context, apply},
-    names::object_name,
+    api::apply,
+    names::{NAME, object_name},
+    task::TaskContext,
 };
 use crate::{engine::Notice, report::FindingKind};
 
@@ -33,16 +33,16 @@ const REFRESH: Duration = Duration::from_mins(5);
 const CAPACITY: usize = 512;
 const LONGEST_MESSAGE: usize = 1024;
 
-pub async fn publish(context: &Context, notices: &mut mpsc::Receiver<Notice>) -> Infallible {
-    let outbox = Mutex::new(Outbox::default());
+pub async fn publish(context: &TaskContext, notices: &mut mpsc::Receiver<Notice>) -> Infallible {
+    let queue = Mutex::new(EventQueue::default());
     let receive = async {
         while let Some(notice) = notices.recv().await {
-            outbox.lock().add(&notice, Instant::now());
+            queue.lock().add(&notice, Instant::now());
         }
     };
     let send = async {
         loop {
-            let due = outbox.lock().take(Instant::now());
+            let due = queue.lock().take(Instant::now());
             let Some((name, event)) = due else {
                 sleep(POLL).await;
                 continue;
@@ -51,7 +51,7 @@ pub async fn publish(context: &Context, notices: &mut mpsc::Receiver<Notice>) ->
             let api = Api::<Event>::namespaced(context.client.clone(), namespace);
             // The report has the finding, so an Event that cannot be written is only logged.
             let request = apply(&api, &name, &event);
-            let _ = context.writer.write("write an Event", request).await;
+            let _ = context.limiter.write("write an Event", request).await;
             sleep(SPACING).await;
         }
     };
@@ -60,9 +60,9 @@ pub async fn publish(context: &Context, notices: &mut mpsc::Receiver<Notice>) ->
 
 /// The Events being kept up, by name.
 #[derive(Default)]
-struct Outbox(HashMap<String, Story>);
+struct EventQueue(HashMap<String, TrackedEvent>);
 
-struct Story {
+struct TrackedEvent {
     event: Event,
     acted: bool,
     /// When the Event is to be written next, if it has changed.
@@ -72,16 +72,16 @@ struct Story {
     urgent: bool,
 }
 
-impl Outbox {
+impl EventQueue {
     fn add(&mut self, notice: &Notice, now: Instant) {
         let object = &notice.object;
         let identity = (&object.kind, &object.namespace, &object.name, notice.finding.key());
         let name = object_name(&object.name, &format!("{identity:?}"));
         let earlier = self.0.remove(&name);
-        if self.0.len() >= CAPACITY && !self.make_room(notice.raised) {
+        if self.0.len() >= CAPACITY && !self.evict_one(notice.raised) {
             return;
         }
-        let mut story = Story {
+        let mut tracked = TrackedEvent {
             event: event(&name, notice),
             acted: notice.finding.rejected > 0 || notice.finding.absorbed > 0,
             due: Some(now),
@@ -89,36 +89,36 @@ impl Outbox {
             urgent: notice.raised,
         };
         if let Some(earlier) = earlier {
-            let news =
-                earlier.acted != story.acted || earlier.event.involved_object != story.event.involved_object;
-            story.event.count = earlier.event.count.map(|count| count.saturating_add(1));
-            story.event.first_timestamp = earlier.event.first_timestamp;
-            story.urgent |= earlier.urgent;
-            story.written = earlier.written;
-            story.due = match earlier.written {
+            let news = earlier.acted != tracked.acted
+                || earlier.event.involved_object != tracked.event.involved_object;
+            tracked.event.count = earlier.event.count.map(|count| count.saturating_add(1));
+            tracked.event.first_timestamp = earlier.event.first_timestamp;
+            tracked.urgent |= earlier.urgent;
+            tracked.written = earlier.written;
+            tracked.due = match earlier.written {
                 None => earlier.due,
                 Some(at) if news => Some((now + SETTLE).min(at + REFRESH)),
                 Some(at) => earlier.due.or(Some(at + REFRESH)),
             };
         }
-        self.0.insert(name, story);
+        self.0.insert(name, tracked);
     }
 
-    /// Forgets the story written longest ago. Those never written give way only to a new finding.
-    fn make_room(&mut self, urgent: bool) -> bool {
-        let stories = self.0.iter();
-        let spare = stories.filter(|(_, story)| story.written.is_some() || urgent && !story.urgent);
-        let oldest = spare.min_by_key(|(_, story)| story.written);
+    /// Forgets the Event written longest ago. Those never written give way only to a new finding.
+    fn evict_one(&mut self, urgent: bool) -> bool {
+        let events = self.0.iter();
+        let spare = events.filter(|(_, tracked)| tracked.written.is_some() || urgent && !tracked.urgent);
+        let oldest = spare.min_by_key(|(_, tracked)| tracked.written);
         let name = oldest.map(|(name, _)| name.clone());
         name.and_then(|name| self.0.remove(&name)).is_some()
     }
 
     fn take(&mut self, now: Instant) -> Option<(String, Event)> {
-        let stories = self.0.iter_mut();
-        let due = stories.filter(|(_, story)| story.due.is_some_and(|due| due <= now));
-        let (name, story) = due.min_by_key(|(_, story)| (!story.urgent, story.due))?;
-        (story.due, story.written, story.urgent) = (None, Some(now), false);
-        Some((name.clone(), story.event.clone()))
+        let events = self.0.iter_mut();
+        let due = events.filter(|(_, tracked)| tracked.due.is_some_and(|due| due <= now));
+        let (name, tracked) = due.min_by_key(|(_, tracked)| (!tracked.urgent, tracked.due))?;
+        (tracked.due, tracked.written, tracked.urgent) = (None, Some(now), false);
+        Some((name.clone(), tracked.event.clone()))
     }
 }
 
@@ -188,13 +188,13 @@ mod tests {
 
     /// The uids written over ten minutes, for an object that is recreated each `period` seconds for nine of them.
     fn written_uids(period: u64) -> Vec<u64> {
-        let (mut outbox, start) = (Outbox::default(), Instant::now());
+        let (mut queue, start) = (EventQueue::default(), Instant::now());
         let step = |second: u64| {
             let now = start + Duration::from_secs(second);
             if second < 540 && second.is_multiple_of(period) {
-                outbox.add(&notice("shop", "web", &second.to_string()), now);
+                queue.add(&notice("shop", "web", &second.to_string()), now);
             }
-            outbox.take(now)?.1.involved_object.uid?.parse().ok()
+            queue.take(now)?.1.involved_object.uid?.parse().ok()
         };
         (0..600).filter_map(step).collect()
     }
@@ -207,13 +207,13 @@ mod tests {
 
     #[test]
     fn a_flood_is_bounded_and_does_not_hold_up_a_new_finding() {
-        let (mut outbox, now) = (Outbox::default(), Instant::now());
+        let (mut queue, now) = (EventQueue::default(), Instant::now());
         for number in 0..2 * CAPACITY {
-            outbox.add(&notice(&number.to_string(), "flood", ""), now);
+            queue.add(&notice(&number.to_string(), "flood", ""), now);
         }
         let raised = Notice { raised: true, ..notice("shop", "new", "") };
-        outbox.add(&raised, now);
-        assert_eq!(outbox.0.len(), CAPACITY);
-        assert!(outbox.take(now).unwrap().0.starts_with("new-"));
+        queue.add(&raised, now);
+        assert_eq!(queue.0.len(), CAPACITY);
+        assert!(queue.take(now).unwrap().0.starts_with("new-"));
     }
 }

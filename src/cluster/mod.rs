@@ -1,38 +1,32 @@
-//! Everything that talks to the API server: registration, the Lease, reports, Events and watches.
+//! Everything that talks to the API server. Each module imports only those above it in this list.
 //!
-//! A [`Member`] does the guard's side, and [`Guard`], [`Observation`] and [`list_reports`] are the reader's. No review
-//! ever waits for anything here: the two meet only in the engine and in a bounded channel of notices.
+//! - `names`, `api`: our objects' names, and single requests.
+//! - `heartbeat`: what the active replica says of itself on its Lease.
+//! - `task`: what the tasks of one replica share.
+//! - `reports`, `probe`, `registration`, `watches`, `events`: those tasks.
+//! - `replica`: the election, which starts and stops the tasks.
+//! - `reading`: the side of the commands that ask after a guard.
+//!
+//! No review ever waits for anything here: the two meet only in the engine and in a bounded channel of notices.
 
-pub mod active_pod;
-pub mod certificate;
-mod client;
-mod context;
-mod error;
+mod api;
 mod events;
 mod heartbeat;
-mod lease;
-mod member;
 mod names;
 mod probe;
 mod reading;
 mod registration;
+mod replica;
 mod reports;
+mod task;
 mod watches;
-mod writer;
 
-pub use client::{Target, connect};
-pub use context::{Hooks, Placement, State, owner_reference};
-pub use error::{Error, explain};
+pub use api::{ClusterArgs, Error, attempt, connect, explain};
 pub use heartbeat::Heartbeat;
-pub use member::{Member, Settings};
-pub use probe::ProbeAnswer;
-pub use reading::{Guard, Observation};
+pub use names::NAME;
+pub use reading::{Observation, RegisteredGuard};
 pub use registration::{Address, Coverage, Endpoint, discover, new_token};
-pub use reports::{CRD_NAME, ChurnReport, Listing, list_cached_reports, list_reports};
-
-/// The name of both webhook configurations, and of the Lease.
-pub const NAME: &str = "churnguard";
-/// How long after a change the guard may learn of it from a watch.
-pub const WATCH_LAG: std::time::Duration = std::time::Duration::from_secs(2);
-/// The field manager of all that the guard writes.
-pub const FIELD_MANAGER: &str = "churnguard";
+pub use replica::{ActivePod, CredentialsSecret, Replica, ReplicaSettings};
+pub use reports::{CRD_NAME, ChurnReport, ReportListing};
+pub use task::{Placement, ReplicaState, ServerHooks};
+pub use watches::WATCH_LAG;

@@ -1,6 +1,11 @@
-//! Stable, valid object names for things whose own names may be anything.
+//! The names of the guard's own objects: fixed ones, and valid ones for things whose own names may be anything.
 
 use siphasher::sip::SipHasher13;
+
+/// The name of both webhook configurations, and of the Lease.
+pub const NAME: &str = "churnguard";
+/// The field manager of all that the guard writes.
+pub const FIELD_MANAGER: &str = "churnguard";
 
 /// Leaves room for the digest within the 63 characters that tables show comfortably.
 const LONGEST_STEM: usize = 52;

@@ -14,7 +14,10 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Error, error::attempt, reports::ChurnReport};
+use super::{
+    api::{Error, attempt},
+    reports::ChurnReport,
+};
 
 /// The label by which the probe's webhooks select it.
 pub(super) const LABEL: &str = "churnguard.dev/probe";

@@ -3,13 +3,14 @@
 use std::fmt::{self, Write as _};
 
 use super::prose::Prose;
-use super::text::{Terminal, wrap};
+use super::terminal::Terminal;
+use super::text::wrap;
 
 const INDENT: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
-    Well,
+    Ok,
     /// A fact that is neither good nor bad.
     Note,
     Unknown,
@@ -28,7 +29,7 @@ impl Diagnosis<'_> {
     pub fn render(&self, terminal: Terminal) -> Result<String, fmt::Error> {
         let style = terminal.style().bold();
         let mark = match self.health {
-            Health::Well => style.green().apply_to("ok"),
+            Health::Ok => style.green().apply_to("ok"),
             Health::Note => style.apply_to(""),
             Health::Unknown => style.yellow().apply_to("?"),
             Health::Broken => style.red().apply_to("FAIL"),

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
-use super::View;
 use super::card::{self, Card};
 use super::problem::Problem;
-use super::prose::{Prose, Voice, counted, number, printable};
+use super::prose::{Prose, TextStyle, counted, number, printable};
 use super::ranking::{Rank, rank};
+use super::view::View;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 /// Further controllers are folded away, so that the findings start on the first screen.
@@ -120,8 +120,8 @@ fn details(problem: &Problem<'_>, open: bool) -> Markup {
 impl Render for Prose {
     fn render(&self) -> Markup {
         html! {
-            @for (voice, text) in self.spans() {
-                @if voice == Voice::Plain { (text) } @else { code { (text) } }
+            @for (style, text) in self.spans() {
+                @if style == TextStyle::Plain { (text) } @else { code { (text) } }
             }
         }
     }

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::View;
 use super::prose::is_unprintable;
+use super::view::View;
 use crate::report::{Controller, Finding, FindingKind};
 
 #[derive(Serialize)]
@@ -14,7 +14,7 @@ struct Document<'a> {
     controllers: &'a [Controller],
     findings: Vec<&'a Finding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    groups: Vec<Group<'a>>,
+    groups: Vec<ProblemGroup<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     blind: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -23,7 +23,7 @@ struct Document<'a> {
 
 /// Several findings that the other formats show as one problem.
 #[derive(Serialize)]
-struct Group<'a> {
+struct ProblemGroup<'a> {
     kind: FindingKind,
     controller: String,
     resource: &'a str,
@@ -41,7 +41,7 @@ pub fn write(view: &View<'_>, mut out: impl Write) -> io::Result<()> {
             controllers: &view.report.controllers,
             findings: view.problems.iter().flat_map(|p| &p.findings).copied().collect(),
             groups: groups
-                .map(|problem| Group {
+                .map(|problem| ProblemGroup {
                     kind: problem.worst.kind,
                     controller: problem.controller(),
                     resource: &problem.worst.resource,

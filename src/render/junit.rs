@@ -9,9 +9,11 @@ use maud::{PreEscaped, html};
 
 use super::card::{self, Card};
 use super::prose::printable;
-use super::{Terminal, View, text};
+use super::terminal::Terminal;
+use super::text;
+use super::view::View;
 
-struct Failure {
+struct FailedTest {
     class: String,
     name: String,
     kind: &'static str,
@@ -19,7 +21,7 @@ struct Failure {
     details: String,
 }
 
-fn failures(view: &View<'_>) -> Result<Vec<Failure>, fmt::Error> {
+fn failures(view: &View<'_>) -> Result<Vec<FailedTest>, fmt::Error> {
     let mut seen = HashMap::<_, u32>::default();
     let mut failures = Vec::new();
     for problem in &view.problems {
@@ -35,7 +37,7 @@ fn failures(view: &View<'_>) -> Result<Vec<Failure>, fmt::Error> {
         let message = format!("{}: {}", problem.status(), card.title);
         let mut details = String::from("\n");
         text::facts(&mut details, card, Terminal::default())?;
-        failures.push(Failure { class, name, kind: problem.worst.kind.as_str(), message, details });
+        failures.push(FailedTest { class, name, kind: problem.worst.kind.as_str(), message, details });
     }
     Ok(failures)
 }

@@ -2,10 +2,10 @@
 
 use std::fmt::{self, Write as _};
 
-use super::View;
 use super::card::{self, Card};
-use super::prose::{Prose, Voice};
+use super::prose::{Prose, TextStyle};
 use super::ranking::rank;
+use super::view::View;
 use crate::report::FindingKind;
 
 const HOW_TO_REPRODUCE: &str = "\
@@ -73,9 +73,9 @@ struct Inline<'a>(&'a Prose);
 
 impl fmt::Display for Inline<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.spans().try_for_each(|(voice, text)| match voice {
-            Voice::Plain => plain(f, text),
-            Voice::Name | Voice::Quoted => code(f, text),
+        self.0.spans().try_for_each(|(style, text)| match style {
+            TextStyle::Plain => plain(f, text),
+            TextStyle::Name | TextStyle::Quoted => code(f, text),
         })
     }
 }

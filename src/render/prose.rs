@@ -33,7 +33,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Voice {
+pub enum TextStyle {
     Plain,
     /// A name, a path or a value.
     Name,
@@ -43,7 +43,7 @@ pub enum Voice {
 
 /// One line of printable text.
 #[derive(Clone, Debug, Default)]
-pub struct Prose(Vec<(Voice, String)>);
+pub struct Prose(Vec<(TextStyle, String)>);
 
 impl Prose {
     /// Reads a sentence that has `backticks` around what is to be typed.
@@ -52,18 +52,18 @@ impl Prose {
         while let Some((before, rest)) = text.split_once('`')
             && let Some((quoted, after)) = rest.split_once('`')
         {
-            prose = prose.plain(before).with(Voice::Quoted, quoted);
+            prose = prose.plain(before).with(TextStyle::Quoted, quoted);
             text = after;
         }
         prose.plain(text)
     }
 
     pub fn plain(self, text: &str) -> Self {
-        self.with(Voice::Plain, text)
+        self.with(TextStyle::Plain, text)
     }
 
     pub fn name(self, text: &str) -> Self {
-        self.with(Voice::Name, text)
+        self.with(TextStyle::Name, text)
     }
 
     /// Adds some names, and says how many of `total` they leave out.
@@ -80,12 +80,12 @@ impl Prose {
         }
     }
 
-    fn with(mut self, voice: Voice, text: &str) -> Self {
+    fn with(mut self, style: TextStyle, text: &str) -> Self {
         match self.0.last_mut() {
             _ if text.is_empty() => {}
             // In Markdown, two code spans side by side would run their backticks together.
-            Some((last, joined)) if *last == voice => joined.push_str(&printable(text)),
-            _ => self.0.push((voice, printable(text).into_owned())),
+            Some((last, joined)) if *last == style => joined.push_str(&printable(text)),
+            _ => self.0.push((style, printable(text).into_owned())),
         }
         self
     }
@@ -94,16 +94,16 @@ impl Prose {
         self.0.is_empty()
     }
 
-    pub fn spans(&self) -> impl Iterator<Item = (Voice, &str)> {
-        self.0.iter().map(|(voice, text)| (*voice, text.as_str()))
+    pub fn spans(&self) -> impl Iterator<Item = (TextStyle, &str)> {
+        self.0.iter().map(|(style, text)| (*style, text.as_str()))
     }
 }
 
 impl fmt::Display for Prose {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.spans().try_for_each(|(voice, text)| match voice {
-            Voice::Quoted => write!(f, "`{text}`"),
-            Voice::Plain | Voice::Name => f.write_str(text),
+        self.spans().try_for_each(|(style, text)| match style {
+            TextStyle::Quoted => write!(f, "`{text}`"),
+            TextStyle::Plain | TextStyle::Name => f.write_str(text),
         })
     }
 }

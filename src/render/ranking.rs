@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use super::View;
 use super::problem::{Problem, service_account, user_pattern};
 use super::prose::printable;
+use super::view::View;
 use crate::report::Finding;
 
 /// One controller, or the same-named service accounts that share a problem.

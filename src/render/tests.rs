@@ -4,8 +4,9 @@ use std::fmt::Write as _;
 
 use insta::assert_snapshot;
 
+use super::view::QUIET;
 use super::*;
-use crate::report::{Cause, FieldValues, Finding, FindingKind};
+use crate::report::{Cause, FieldValues, Finding, FindingKind, Report, Severity};
 
 const FORMATS: [Format; 5] = [Format::Text, Format::Json, Format::Markdown, Format::Html, Format::Junit];
 

@@ -2,33 +2,15 @@
 
 use std::fmt::{self, Write as _};
 
-use console::{Style, measure_text_width};
+use console::measure_text_width;
 
-use super::View;
 use super::card::{self, Card};
-use super::prose::{Prose, Voice};
+use super::prose::{Prose, TextStyle};
+use super::terminal::Terminal;
+use super::view::View;
 
 /// Where the facts start, after their labels.
 const INDENT: usize = 14;
-
-/// What the text is laid out for. The default suits a pipe or a file.
-#[derive(Clone, Copy, Debug)]
-pub struct Terminal {
-    pub width: u16,
-    pub colour: bool,
-}
-
-impl Default for Terminal {
-    fn default() -> Self {
-        Self { width: 100, colour: false }
-    }
-}
-
-impl Terminal {
-    pub(super) fn style(self) -> Style {
-        Style::new().force_styling(self.colour)
-    }
-}
 
 /// The ANSI colour for a problem's status.
 pub fn colour_of(status: &str) -> u8 {
@@ -99,11 +81,11 @@ pub fn wrap(out: &mut String, prose: &Prose, indent: usize, terminal: Terminal) 
 /// The text with a newline wherever it may break. Names and commands stay whole, to be copied.
 fn words(prose: &Prose) -> String {
     let mut words = String::new();
-    for (voice, text) in prose.spans() {
-        match voice {
-            Voice::Plain => words.push_str(&text.replace(' ', "\n")),
-            Voice::Name => words.push_str(text),
-            Voice::Quoted => words.extend(["`", text, "`"]),
+    for (style, text) in prose.spans() {
+        match style {
+            TextStyle::Plain => words.push_str(&text.replace(' ', "\n")),
+            TextStyle::Name => words.push_str(text),
+            TextStyle::Quoted => words.extend(["`", text, "`"]),
         }
     }
     words

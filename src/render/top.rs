@@ -6,7 +6,8 @@ use comfy_table::{Cell, CellAlignment, Color, ColumnConstraint, ContentArrangeme
 
 use super::prose::{counted, measure, number, printable};
 use super::ranking::{Rank, rank};
-use super::{View, card, text};
+use super::view::View;
+use super::{card, text};
 use crate::report::FindingKind;
 
 const COLUMNS: [(&str, CellAlignment); 5] = [

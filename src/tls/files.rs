@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use x509_parser::{extensions::GeneralName, pem::parse_x509_pem};
 
-use super::{Error, Identity};
+use super::{error::Error, identity::Identity};
 
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
@@ -27,12 +27,12 @@ const RENEW_WITHIN: Duration = DAY.saturating_mul(365);
 
 /// The contents of the two files.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Pair {
+pub struct PemFiles {
     certificate: Vec<u8>,
     key: Vec<u8>,
 }
 
-impl Pair {
+impl PemFiles {
     pub fn read(dir: &Path) -> Result<Self, Error> {
         let read = |name| {
             let path = dir.join(name);
@@ -148,9 +148,9 @@ mod tests {
 
     const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
-    fn ensured(dir: &Path, address: IpAddr, now: Timestamp) -> Pair {
+    fn ensured(dir: &Path, address: IpAddr, now: Timestamp) -> PemFiles {
         ensure(dir, address, now).unwrap();
-        Pair::read(dir).unwrap()
+        PemFiles::read(dir).unwrap()
     }
 
     #[test]
@@ -181,7 +181,7 @@ mod tests {
         let theirs = rcgen::generate_simple_self_signed(["example.org".to_owned()]).unwrap();
         fs::write(certificate_path(dir.path()), theirs.cert.pem()).unwrap();
         ensure(dir.path(), LOOPBACK, Timestamp::now()).unwrap();
-        let error = Pair::read(dir.path()).err().unwrap();
+        let error = PemFiles::read(dir.path()).err().unwrap();
         assert!(error.to_string().contains("tls.key"), "{error}");
         let kept = fs::read_to_string(certificate_path(dir.path())).unwrap();
         assert_eq!(kept, theirs.cert.pem());
@@ -200,7 +200,7 @@ mod tests {
     #[test]
     fn each_fault_is_named() {
         let dir = tempfile::tempdir().unwrap();
-        let Pair { certificate, key } = ensured(dir.path(), LOOPBACK, Timestamp::now());
+        let PemFiles { certificate, key } = ensured(dir.path(), LOOPBACK, Timestamp::now());
         let other = KeyPair::generate().unwrap().serialize_pem();
         let fault = |chain, key| Identity::from_pem(chain, key).unwrap_err();
         assert!(matches!(fault(b"", &key), Error::Certificate));

@@ -9,7 +9,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use super::Error;
+use super::error::Error;
 
 /// What the server presents in a handshake.
 pub struct Identity {

@@ -1,26 +1,11 @@
 //! The serving certificate: reading it, making it, and swapping it under live connections.
 
+mod error;
 pub mod files;
 mod identity;
 mod resolver;
 pub mod rotation;
 
-use std::{io, path::PathBuf};
-
+pub use error::Error;
 pub use identity::{Identity, certificates_only};
 pub use resolver::Resolver;
-
-/// Why a certificate cannot be served. No variant quotes the key.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the certificate is not an X.509 certificate in PEM form")]
-    Certificate,
-    #[error("the key is not an unencrypted RSA, ECDSA or Ed25519 private key in PEM form")]
-    Key,
-    #[error("the key does not belong to the certificate")]
-    Mismatch,
-    #[error("{}: {cause}", path.display())]
-    File { path: PathBuf, cause: io::Error },
-    #[error("cannot make a certificate: {0}")]
-    Generate(#[from] rcgen::Error),
-}

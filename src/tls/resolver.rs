@@ -10,7 +10,7 @@ use rustls::{
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use super::Identity;
+use super::identity::Identity;
 
 /// Starts empty, and fails handshakes until it is given a certificate.
 #[derive(Debug, Default)]

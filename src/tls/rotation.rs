@@ -18,7 +18,7 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 
-use super::{Error, Identity};
+use super::{error::Error, identity::Identity};
 
 const DAY: Duration = Duration::from_hours(24);
 const LIFETIME: Duration = DAY.saturating_mul(365);

@@ -19,7 +19,7 @@ use super::gate::Evidence;
 use super::output::{OutputArgs, terminal, write_file};
 use super::scope;
 use super::stdio::{print, print_error};
-use crate::cluster::{self, Guard, Listing, Observation, Target};
+use crate::cluster::{self, ClusterArgs, Observation, RegisteredGuard, ReportListing};
 use crate::policy::duration_within;
 use crate::render::{Format, counted};
 use command::Interruptions;
@@ -28,7 +28,6 @@ use progress::Progress;
 const DEFAULT_DURATION: Duration = Duration::from_mins(1);
 const LONGEST_DURATION: Duration = Duration::from_hours(24);
 const LOOK_EVERY: Duration = Duration::from_secs(5);
-const TRUNCATED: &str = "A report is at its size limit, and the findings that it left out may match; `churnguard report` names it.";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -41,7 +40,7 @@ pub struct Args {
     junit: Option<PathBuf>,
 
     #[command(flatten)]
-    target: Target,
+    target: ClusterArgs,
 
     #[command(flatten)]
     output: OutputArgs,
@@ -117,8 +116,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 async fn observe(args: &Args, run: &mut CheckRun) -> Result<()> {
     args.output.filter.require_live_kinds()?;
     let client = cluster::connect(&args.target).await?;
-    let guard = Guard::find(&client).await?;
-    let mut before = cluster::list_reports(&client).await?;
+    let guard = RegisteredGuard::find(&client).await?;
+    let mut before = ReportListing::fresh(&client).await?.into_report();
     scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?;
 
     // The guard's clock read `since` at some moment between these two, so each end of the span
@@ -131,7 +130,7 @@ async fn observe(args: &Args, run: &mut CheckRun) -> Result<()> {
         // COMMAND can wait for a complete baseline, which makes its counts exact.
         let _progress = Progress::start("waiting for the reports to catch up before the command");
         observation.catch_up().await?;
-        before = cluster::list_reports(&client).await?;
+        before = ReportListing::fresh(&client).await?.into_report();
     }
     let started = Instant::now();
     let mut span = CheckedSpan { before, start: since + (started - answered), end: Timestamp::MAX };
@@ -160,17 +159,15 @@ async fn observe(args: &Args, run: &mut CheckRun) -> Result<()> {
     };
     // What a guard found before it went blind is still worth showing.
     let evidence = &mut run.evidence;
-    let listed = Listing::fresh(&client).await.map(|after| {
-        evidence.notes = after.cut_since(span.start);
-        if !evidence.notes.is_empty() {
-            evidence.gaps.push(TRUNCATED.to_owned());
-        }
-        evidence.report = span.cut(after.report);
+    let listed = ReportListing::fresh(&client).await.map(|after| {
+        evidence.notes = after.gaps_since(span.start);
+        evidence.gaps.clone_from(&evidence.notes);
+        evidence.report = span.cut(after.into_report());
     });
     vouched.and(listed)?;
 
     // A namespace may have been turned off meanwhile, which leaves no gap in the guard's probes.
-    let guard = Guard::find(&client).await?;
+    let guard = RegisteredGuard::find(&client).await?;
     let notes = scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?;
     evidence.notes.extend(notes);
     Ok(())
@@ -196,8 +193,8 @@ async fn wait(
         {
             return Err(blind);
         }
-        if let Ok(report) = cluster::list_cached_reports(client).await {
-            let mut found = span.cut(report);
+        if let Ok(listing) = ReportListing::cached(client).await {
+            let mut found = span.cut(listing.into_report());
             args.output.filter.apply(&mut found);
             progress.update(format!("{} so far", counted(found.findings.len() as u64, "finding")));
         }

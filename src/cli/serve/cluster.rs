@@ -10,16 +10,21 @@ use anyhow::{Context, Result};
 use kube::Client;
 use tokio::sync::watch;
 
-use super::{Args, Guard, Missing};
+use super::{
+    args::Args,
+    running::{IfMissing, RunningGuard},
+};
 use crate::cli::{filter::Filter, scope};
-use crate::cluster::{self, Address, Endpoint, Hooks, Member, Placement, Settings, State, Target};
+use crate::cluster::{
+    self, Address, ClusterArgs, Endpoint, Placement, RegisteredGuard, Replica, ReplicaSettings, ReplicaState,
+};
 use crate::policy::Mode;
 
-pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
+pub async fn run(args: &Args, kubeconfig: &Path, guard: RunningGuard) -> Result<()> {
     let client =
-        cluster::connect(&Target { kubeconfig: Some(kubeconfig.into()), context: args.context.clone() })
+        cluster::connect(&ClusterArgs { kubeconfig: Some(kubeconfig.into()), context: args.context.clone() })
             .await?;
-    guard.serve_certificate_files(args, Missing::Create)?;
+    guard.serve_certificate_files(args, IfMissing::Create)?;
     let mut certificates = guard.certificate.changes();
     let certificate = certificates.borrow_and_update().clone();
     let token = cluster::new_token()?;
@@ -29,7 +34,7 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
         token,
         ca_bundle: certificate.context("no certificate")?.chain_pem().into(),
     });
-    let member = Member::new(Settings {
+    let replica = Replica::new(ReplicaSettings {
         client: client.clone(),
         engine: guard.engine.clone(),
         identity: format!("{}/{}", guard.address, std::process::id()),
@@ -38,13 +43,13 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
         hooks: guard.hooks(),
     });
 
-    let mut states = member.state();
+    let mut states = replica.state();
     let (mut gate, mut refusal) = (args.exit_report.gate(), None);
     let follow = async {
         loop {
             tokio::select! {
                 Ok(()) = states.changed() => {
-                    let State { active, called, .. } = *states.borrow_and_update();
+                    let ReplicaState { active, called, .. } = *states.borrow_and_update();
                     if active {
                         args.exit_report.start_from(|| guard.engine.report(crate::clock::now()));
                     }
@@ -67,7 +72,7 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
         }
     };
     tokio::select! {
-        outcome = member.run(guard.notices, guard.shutdown.clone()) => outcome?,
+        outcome = replica.run(guard.notices, guard.shutdown.clone()) => outcome?,
         never = follow => match never {},
     }
     refusal.map_or(Ok(()), |error| Err(error.into()))
@@ -75,7 +80,7 @@ pub async fn run(args: &Args, kubeconfig: &Path, guard: Guard) -> Result<()> {
 
 /// A filter that cannot match would make `--check` pass whatever the suite does.
 async fn require_matchable(client: &Client, filter: &Filter) -> Result<(), cluster::Error> {
-    let coverage = cluster::Guard::find(client).await?.coverage;
+    let coverage = RegisteredGuard::find(client).await?.coverage;
     // A default of `off` proves nothing yet: a rule, or a label that the suite sets, may override it.
     scope::require_watched(client, &coverage, Mode::Audit.as_str(), filter.namespaces()).await?;
     scope::require_resources(client, &coverage, filter.resources(), true).await?;
@@ -85,19 +90,4 @@ async fn require_matchable(client: &Client, filter: &Filter) -> Result<(), clust
 /// An address of all interfaces cannot be called, but loopback is among them.
 fn callable(bound: SocketAddr) -> SocketAddr {
     if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound }
-}
-
-impl Guard {
-    /// Ties a replica's work in the cluster to the probes, log and metrics of this process.
-    pub fn hooks(&self) -> Hooks {
-        let (metrics, notify) = (self.metrics.clone(), self.notify.clone());
-        let errors = self.metrics.cluster_write_errors.clone();
-        Hooks {
-            probes: self.control.probes(),
-            on_notice: Box::new(move |notice| metrics.pass_on(notice, &notify)),
-            on_write_error: Box::new(move || {
-                errors.inc();
-            }),
-        }
-    }
 }

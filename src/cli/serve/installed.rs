@@ -9,17 +9,19 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Args, Guard, Missing};
+use super::{
+    args::Args,
+    running::{IfMissing, RunningGuard},
+};
 use crate::{
     cluster::{
-        self, Address, Endpoint, Heartbeat, Member, NAME, Placement, Settings, State, active_pod::ActivePod,
-        certificate::Keeper,
+        self, ActivePod, Address, CredentialsSecret, Endpoint, Heartbeat, NAME, Placement, Replica,
+        ReplicaSettings, ReplicaState,
     },
-    policy::duration_within,
     server::{Control, Metrics},
     tls::{
         self, Resolver,
-        rotation::{LONGEST_PERIOD, SHORTEST_PERIOD, Schedule},
+        rotation::{LONGEST_PERIOD, Schedule},
     },
 };
 
@@ -30,28 +32,12 @@ const READY_ANYWAY: Duration = Duration::from_secs(30);
 /// How long a departing replica serves on, while the Service turns to its successor.
 const LINGER: Duration = Duration::from_secs(1);
 
-#[derive(Debug, clap::Args)]
-pub struct InstalledArgs {
-    /// Run as one of the Helm chart's pods, named by POD_NAME. Certificates are self-managed unless --cert-dir is given
-    #[arg(long, conflicts_with = "kubeconfig")]
-    pub in_cluster: bool,
-
-    /// How often self-managed certificates are replaced [default: 2160h]
-    #[arg(long, value_name = "DURATION", value_parser = period, requires = "in_cluster", conflicts_with = "cert_dir")]
-    rotate_every: Option<Duration>,
-}
-
-fn period(text: &str) -> Result<Duration> {
-    duration_within(text, SHORTEST_PERIOD..=LONGEST_PERIOD)
-        .context("expected a length of time from 5s to 2160h")
-}
-
-pub async fn run(args: &Args, guard: Guard) -> Result<()> {
+pub async fn run(args: &Args, guard: RunningGuard) -> Result<()> {
     let name = std::env::var("POD_NAME")
         .context("--in-cluster is for the Helm chart's pods, and POD_NAME is not set")?;
-    let client = cluster::connect(&cluster::Target::default()).await?;
+    let client = cluster::connect(&cluster::ClusterArgs::default()).await?;
     if args.cert_dir.is_some() {
-        guard.serve_certificate_files(args, Missing::Fail)?;
+        guard.serve_certificate_files(args, IfMissing::Fail)?;
     }
     let namespace = client.default_namespace().to_owned();
     let (publish, endpoint) = watch::channel(Endpoint {
@@ -63,9 +49,9 @@ pub async fn run(args: &Args, guard: Guard) -> Result<()> {
         host: format!("{NAME}.{namespace}.svc"),
         period: args.installed.rotate_every.unwrap_or(LONGEST_PERIOD),
     });
-    let keeper = Keeper::new(client.clone(), &namespace, schedule, guard.hooks());
+    let secret = CredentialsSecret::new(client.clone(), &namespace, schedule, guard.hooks());
     let pod = ActivePod::new(client.clone(), &namespace, &name, guard.hooks());
-    let member = Member::new(Settings {
+    let replica = Replica::new(ReplicaSettings {
         client: client.clone(),
         engine: guard.engine.clone(),
         identity: name,
@@ -73,9 +59,9 @@ pub async fn run(args: &Args, guard: Guard) -> Result<()> {
         endpoint: endpoint.clone(),
         hooks: guard.hooks(),
     });
-    let state = member.state();
+    let state = replica.state();
 
-    let credentials = keeper.run(|credentials| {
+    let credentials = secret.run(|credentials| {
         publish.send_modify(|endpoint| {
             endpoint.token = credentials.token;
             if let Some((identity, bundle)) = credentials.certificate {
@@ -84,15 +70,15 @@ pub async fn run(args: &Args, guard: Guard) -> Result<()> {
             }
         });
     });
-    let replica = async {
+    let lifecycle = async {
         let mut first = endpoint.clone();
         let complete = first.wait_for(|it| !it.token.is_empty() && !it.ca_bundle.is_empty());
         if (guard.shutdown.run_until_cancelled(complete).await).is_none() {
             return Ok(());
         }
-        let chores = async {
+        let background = async {
             tokio::join!(
-                gate(&guard.control, &guard.metrics, state.clone(), endpoint.clone()),
+                open_while_active(&guard.control, &guard.metrics, state.clone(), endpoint.clone()),
                 label(&pod, state.clone()),
                 (guard.shutdown).run_until_cancelled(turn_ready(&guard.control, client, state.clone())),
             );
@@ -100,28 +86,28 @@ pub async fn run(args: &Args, guard: Guard) -> Result<()> {
         };
         let outcome = tokio::select! {
             biased;
-            outcome = member.run(guard.notices, guard.shutdown.clone()) => outcome,
-            never = chores => never,
+            outcome = replica.run(guard.notices, guard.shutdown.clone()) => outcome,
+            never = background => never,
         };
         let _ = tokio::join!(timeout(LINGER, pod.release()), sleep(LINGER));
         Ok(outcome?)
     };
     tokio::select! {
-        outcome = replica => outcome,
+        outcome = lifecycle => outcome,
         error = credentials => Err(error.into()),
         never = trust_files(args.cert_dir.as_deref(), &guard.certificate, &publish) => never,
     }
 }
 
 /// Takes reviews only while active, and only with the current token.
-async fn gate(
+async fn open_while_active(
     control: &Control,
     metrics: &Metrics,
-    mut state: watch::Receiver<State>,
+    mut state: watch::Receiver<ReplicaState>,
     mut endpoint: watch::Receiver<Endpoint>,
 ) {
     loop {
-        let State { active, called, .. } = *state.borrow_and_update();
+        let ReplicaState { active, called, .. } = *state.borrow_and_update();
         if active {
             control.open(Some(&endpoint.borrow_and_update().token));
         } else {
@@ -137,7 +123,7 @@ async fn gate(
 }
 
 /// Has the pod carry the active label for as long as it holds the Lease.
-async fn label(pod: &ActivePod, mut state: watch::Receiver<State>) {
+async fn label(pod: &ActivePod, mut state: watch::Receiver<ReplicaState>) {
     loop {
         let active = state.borrow().active;
         let work = async {
@@ -159,7 +145,7 @@ async fn label(pod: &ActivePod, mut state: watch::Receiver<State>) {
 
 /// The active replica is ready at once, since the Service sends it nothing before. A standby waits
 /// until the guard is being called, so that a finished rollout means a guard that works.
-async fn turn_ready(control: &Control, client: Client, mut state: watch::Receiver<State>) {
+async fn turn_ready(control: &Control, client: Client, mut state: watch::Receiver<ReplicaState>) {
     let called = |heartbeat: Heartbeat| heartbeat.holder.is_some() && heartbeat.called_since.is_some();
     let another_is_called = async {
         while !(Heartbeat::fetch(&client, client.default_namespace()).await).is_ok_and(called) {
@@ -194,19 +180,5 @@ async fn trust_files(
             publish.send_modify(|endpoint| endpoint.ca_bundle = bundle);
         }
         let _ = timeout(POLL, served.changed()).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_period_that_would_let_certificates_lapse_or_spin_is_refused() {
-        assert_eq!(period("2160h").unwrap(), LONGEST_PERIOD);
-        assert_eq!(period("1m30s").unwrap(), Duration::from_secs(90));
-        for bad in ["2161h", "1s", "-1h", "soon"] {
-            assert!(period(bad).is_err(), "{bad}");
-        }
     }
 }

@@ -13,13 +13,13 @@ use tokio::net::TcpListener;
 const RECEIVE_BUFFER: usize = 128 << 10;
 
 #[derive(Debug, Clone, Copy)]
-pub enum Address {
+pub enum ListenAddress {
     One(SocketAddr),
     /// `:PORT`: every interface, in whichever IP families the kernel has.
     Everywhere(u16),
 }
 
-impl FromStr for Address {
+impl FromStr for ListenAddress {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -32,7 +32,7 @@ impl FromStr for Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for ListenAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::One(address) => address.fmt(f),
@@ -41,7 +41,7 @@ impl fmt::Display for Address {
     }
 }
 
-impl Address {
+impl ListenAddress {
     pub fn bind(self) -> io::Result<TcpListener> {
         match self {
             Self::One(address) => bind(address),

@@ -15,13 +15,13 @@ use crate::{engine::Notice, server::Metrics};
 const QUEUE: usize = 1024;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
-pub enum Format {
+pub enum LogFormat {
     Json,
     Text,
 }
 
 /// Sends the log to standard error, filtered by `RUST_LOG`.
-pub fn init(format: Option<Format>) {
+pub fn init(format: Option<LogFormat>) {
     let terminal = stderr().is_terminal();
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
     let log = tracing_subscriber::fmt()
@@ -31,7 +31,7 @@ pub fn init(format: Option<Format>) {
         // Otherwise a closed standard error is a panic.
         .log_internal_errors(false);
     match (format, terminal) {
-        (Some(Format::Json), _) | (None, false) => log.json().flatten_event(true).init(),
+        (Some(LogFormat::Json), _) | (None, false) => log.json().flatten_event(true).init(),
         _ => log.with_ansi(console::colors_enabled_stderr()).init(),
     }
     // A panic's own message may quote the text that it was working on.

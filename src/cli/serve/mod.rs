@@ -1,13 +1,15 @@
 //! `churnguard serve`: starts the two ports, attaches them to a cluster if there is one, and drains.
 
+mod args;
 mod cluster;
 mod exit_report;
 mod installed;
 pub mod listen;
 mod logs;
 mod reload;
+mod running;
 
-use std::{env, net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{env, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::{
@@ -20,103 +22,14 @@ use super::filter::Filter;
 use crate::{
     clock,
     engine::{Engine, Notice},
-    policy::Mode,
     server::{Control, Metrics, Monitor, ReadinessHistory, Webhook, body::Budget, port::Port},
-    tls,
 };
-use exit_report::ExitReportArgs;
+pub use args::Args;
+use running::{IfMissing, RunningGuard};
 
 /// One thread outruns an API server, and a second keeps a large review from holding up the others.
 /// More would cost memory: the allocator keeps what each thread has freed for that thread.
 const THREADS: usize = 2;
-
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// The configuration file, reloaded when it changes
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-
-    /// The default mode, over the file's: off, audit, enforce or strict
-    #[arg(long)]
-    mode: Option<Mode>,
-
-    /// Where to serve /validate and /mutate, over TLS. Port 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8443")]
-    listen: listen::Address,
-
-    /// Where to serve /metrics, /healthz and /readyz
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
-    metrics_listen: listen::Address,
-
-    /// The folder of tls.crt and tls.key, made if missing [default: ~/.local/state/churnguard]
-    #[arg(long, value_name = "DIR")]
-    cert_dir: Option<PathBuf>,
-
-    /// Register with this cluster while running: for envtest, kind and other test clusters
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME", requires = "kubeconfig")]
-    context: Option<String>,
-
-    #[command(flatten)]
-    installed: installed::InstalledArgs,
-
-    /// The format of the log [default: text on a terminal, else json]
-    #[arg(long, value_name = "FORMAT")]
-    log_format: Option<logs::Format>,
-
-    #[command(flatten)]
-    exit_report: ExitReportArgs,
-}
-
-/// The running guard, as the code that attaches it to a cluster sees it.
-pub struct Guard {
-    pub engine: Arc<Engine>,
-    pub metrics: Arc<Metrics>,
-    pub control: Arc<Control>,
-    pub certificate: Arc<tls::Resolver>,
-    /// Where the webhook is bound.
-    pub address: SocketAddr,
-    /// Notices that have been logged.
-    pub notices: mpsc::Receiver<Notice>,
-    /// Takes notices that come from elsewhere than a review, to be logged and passed to `notices`.
-    pub notify: mpsc::Sender<Notice>,
-    /// Cancelled by SIGTERM or SIGINT.
-    pub shutdown: CancellationToken,
-}
-
-/// What to do about a `--cert-dir` with no certificate in it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Missing {
-    Create,
-    Fail,
-}
-
-impl Guard {
-    /// Serves the certificate in `--cert-dir`, and follows changes to it.
-    pub fn serve_certificate_files(&self, args: &Args, missing: Missing) -> Result<()> {
-        let dir = args.cert_dir.clone().or_else(default_cert_dir);
-        let dir = dir.context("there is no home folder to keep a certificate in; set --cert-dir")?;
-        let failed = || format!("cannot serve the certificate in {}", dir.display());
-        if missing == Missing::Create {
-            tls::files::ensure(&dir, self.address.ip(), clock::now().wall).with_context(failed)?;
-        }
-        let healthy = self.metrics.certificate_reloaded.clone();
-        reload::certificate(dir.clone(), self.certificate.clone(), healthy).with_context(failed)?;
-        let file = tls::files::certificate_path(&dir);
-        tracing::info!(file = %file.display(), "certificate loaded");
-        Ok(())
-    }
-}
-
-fn default_cert_dir() -> Option<PathBuf> {
-    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from);
-    let state =
-        (state.filter(|dir| dir.is_absolute())).or_else(|| Some(env::home_dir()?.join(".local/state")))?;
-    Some(state.join("churnguard"))
-}
 
 /// The runtime that the webhook runs on.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
@@ -159,13 +72,13 @@ async fn serve(
     control: &Arc<Control>,
     (notify, notices): (mpsc::Sender<Notice>, mpsc::Receiver<Notice>),
 ) -> Result<()> {
-    let bind = |address: listen::Address, flag| {
+    let bind = |address: listen::ListenAddress, flag| {
         let failed = || format!("cannot listen on {address} (set {flag})");
         address.bind().with_context(failed)
     };
     let webhook_socket = bind(args.listen, "--listen")?;
     let monitor_socket = bind(args.metrics_listen, "--metrics-listen")?;
-    let guard = Guard {
+    let guard = RunningGuard {
         engine: engine.clone(),
         metrics: metrics.clone(),
         control: control.clone(),
@@ -213,14 +126,14 @@ async fn serve(
 }
 
 /// Opens the webhook, and returns once the process is to stop and has left its cluster, if any.
-async fn attach(args: &Args, guard: Guard) -> Result<()> {
+async fn attach(args: &Args, guard: RunningGuard) -> Result<()> {
     if let Some(kubeconfig) = &args.kubeconfig {
         return Box::pin(cluster::run(args, kubeconfig, guard)).await;
     }
     if args.installed.in_cluster {
         return Box::pin(installed::run(args, guard)).await;
     }
-    guard.serve_certificate_files(args, Missing::Create)?;
+    guard.serve_certificate_files(args, IfMissing::Create)?;
     // Without a cluster there are no Events to make of them.
     drop(guard.notices);
     guard.control.open(None);

@@ -13,7 +13,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use crate::{
     engine::Engine,
     policy::{Config, Mode},
-    tls::{Resolver, files::Pair},
+    tls::{Resolver, files::PemFiles},
 };
 
 /// Contents are polled, because a mounted ConfigMap or Secret changes by a swap of symbolic links,
@@ -54,8 +54,8 @@ impl ConfigSource {
 
 /// Gives `resolver` the certificate in `dir`, now and whenever it changes.
 pub fn certificate(dir: PathBuf, resolver: Arc<Resolver>, healthy: Gauge) -> Result<()> {
-    let read = move || Ok(Pair::read(&dir)?);
-    let apply = move |pair: &Pair| {
+    let read = move || Ok(PemFiles::read(&dir)?);
+    let apply = move |pair: &PemFiles| {
         resolver.set(pair.identity()?);
         Ok(())
     };

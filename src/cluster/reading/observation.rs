@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::Guard;
-use crate::cluster::{Error, Heartbeat};
+use super::guard::{RegisteredGuard, SILENCE};
+use crate::cluster::{api::Error, heartbeat::Heartbeat};
 
 /// A guard that has just started, or taken over, needs a few heartbeats to prove its rules.
 const HEARTBEATS_TO_START: usize = 3;
@@ -17,7 +17,7 @@ const CATCH_UP: Duration = Duration::from_secs(30);
 const PER_REPORT: Duration = Duration::from_millis(500);
 
 pub struct Observation {
-    guard: Guard,
+    guard: RegisteredGuard,
     /// The heartbeat that opened the window.
     first: Heartbeat,
     /// The latest one seen, and since when.
@@ -26,7 +26,7 @@ pub struct Observation {
 
 impl Observation {
     /// Opens the window. Fails unless the guard is being called.
-    pub async fn begin(guard: Guard) -> Result<Self, Error> {
+    pub async fn begin(guard: RegisteredGuard) -> Result<Self, Error> {
         let mut first = guard.next_heartbeat().await?;
         for _ in 1..HEARTBEATS_TO_START {
             if first.called_since.is_none() {
@@ -48,7 +48,7 @@ impl Observation {
     pub async fn verify(&mut self) -> Result<(), Error> {
         let mut heartbeat = self.guard.heartbeat().await?;
         let (time, seen) = self.latest;
-        if heartbeat.time == time && seen.elapsed() > super::SILENCE / 2 {
+        if heartbeat.time == time && seen.elapsed() > SILENCE / 2 {
             heartbeat = self.guard.heartbeat_after(&heartbeat).await?;
         }
         self.accept(heartbeat).map(drop)

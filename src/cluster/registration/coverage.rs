@@ -1,12 +1,14 @@
 //! Says which writes a stored registration sends to the guard.
 
-use serde_json::Value;
+use k8s_openapi::{
+    api::admissionregistration::v1::MutatingWebhook,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
+};
 
 use super::{
-    Stored,
-    merge::terms,
-    stored::OFF,
-    webhooks::{MUTATE_PROBE, NAME_LABEL, VALIDATE, VALIDATE_PROBE},
+    desired::{MUTATE_PROBE, NAME_LABEL, VALIDATE, VALIDATE_PROBE},
+    last_applied::namespace_terms,
+    stored::{OFF, StoredConfiguration},
 };
 use crate::policy::qualified;
 
@@ -29,32 +31,32 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub(crate) fn of(stored: &Stored) -> Self {
-        let webhook = stored.webhook(VALIDATE);
+    pub(crate) fn of(stored: &StoredConfiguration) -> Self {
         let mut coverage = Self { problem: problem(stored), edited: is_edited(stored), ..Self::default() };
-        for rule in items(&webhook["rules"]) {
-            for group in strings(&rule["apiGroups"]) {
-                for resource in strings(&rule["resources"]).filter(|name| !name.contains('/')) {
-                    match resource {
-                        "*" => coverage.groups.push(group.into()),
+        let Some(webhook) = stored.webhook(VALIDATE) else {
+            return coverage;
+        };
+        for rule in webhook.rules.iter().flatten() {
+            for group in rule.api_groups.iter().flatten() {
+                for resource in rule.resources.iter().flatten().filter(|name| !name.contains('/')) {
+                    match resource.as_str() {
+                        "*" => coverage.groups.push(group.clone()),
                         _ => coverage.resources.push(qualified(group, resource).into()),
                     }
                 }
             }
         }
-        for term in terms(webhook).filter(|term| term["key"] == NAME_LABEL) {
-            let names = strings(&term["values"]).map(String::from);
-            if term["operator"] == "NotIn" {
+        for term in namespace_terms(webhook).filter(|term| term.key == NAME_LABEL) {
+            let names = term.values.iter().flatten().cloned();
+            if term.operator == "NotIn" {
                 coverage.excluded_namespaces.extend(names);
-            } else if term["operator"] == "In" && coverage.only_namespaces.is_empty() {
+            } else if term.operator == "In" && coverage.only_namespaces.is_empty() {
                 coverage.only_namespaces.extend(names);
             }
         }
-        let wishes = stored.wishes();
-        let labels = webhook["namespaceSelector"]["matchLabels"].as_object();
-        let labels = labels.into_iter().flatten();
-        coverage.foreign_selectors = (wishes.foreign_terms(webhook).map(describe))
-            .chain(labels.map(|(key, value)| format!("{key}={}", text(value))))
+        let labels = webhook.namespace_selector.iter().flat_map(|selector| &selector.match_labels).flatten();
+        coverage.foreign_selectors = (stored.last_applied().foreign_terms(webhook).map(describe))
+            .chain(labels.map(|(key, value)| format!("{key}={value}")))
             .collect();
         coverage
     }
@@ -66,23 +68,20 @@ impl Coverage {
     }
 }
 
-pub fn has_rules(stored: &Stored) -> bool {
-    items(&stored.webhook(VALIDATE)["rules"]).next().is_some()
+pub fn has_rules(stored: &StoredConfiguration) -> bool {
+    stored.webhook(VALIDATE).is_some_and(|webhook| webhook.rules.iter().flatten().next().is_some())
 }
 
 /// Whether it has conditions that the guard never gives a webhook for ordinary writes.
-fn is_narrowed(webhook: &Value) -> bool {
-    let filled = |value: &Value| match value {
-        Value::Object(members) => !members.is_empty(),
-        _ => items(value).next().is_some(),
-    };
-    filled(&webhook["objectSelector"]) || filled(&webhook["matchConditions"])
+fn is_narrowed(webhook: &MutatingWebhook) -> bool {
+    webhook.object_selector.as_ref().is_some_and(|selector| *selector != LabelSelector::default())
+        || webhook.match_conditions.as_ref().is_some_and(|conditions| !conditions.is_empty())
 }
 
 /// The probe has a webhook of its own, and may arrive in spite of such edits.
-fn is_edited(stored: &Stored) -> bool {
-    let webhook = stored.webhook(VALIDATE);
-    is_narrowed(webhook) || webhook["clientConfig"] != stored.webhook(VALIDATE_PROBE)["clientConfig"]
+fn is_edited(stored: &StoredConfiguration) -> bool {
+    let client = |name| stored.webhook(name).map(|webhook| &webhook.client_config);
+    stored.webhook(VALIDATE).is_some_and(is_narrowed) || client(VALIDATE) != client(VALIDATE_PROBE)
 }
 
 fn describe_edit(webhook: &str) -> String {
@@ -93,13 +92,13 @@ fn describe_edit(webhook: &str) -> String {
 }
 
 /// Why writes may pass the mutating configuration by, and how to mend that.
-pub fn mutating_edit(stored: &Stored) -> Option<String> {
-    let mut ordinary = stored.webhooks().filter(|webhook| webhook["name"] != MUTATE_PROBE);
+pub fn mutating_edit(stored: &StoredConfiguration) -> Option<String> {
+    let mut ordinary = stored.webhooks().filter(|webhook| webhook.name != MUTATE_PROBE);
     let edited = ordinary.find(|webhook| is_narrowed(webhook))?;
-    Some(describe_edit(text(&edited["name"])))
+    Some(describe_edit(&edited.name))
 }
 
-pub fn problem(stored: &Stored) -> Option<String> {
+pub fn problem(stored: &StoredConfiguration) -> Option<String> {
     if stored.is_off() {
         Some(format!(
             "the guard is turned off; `kubectl annotate validatingwebhookconfiguration churnguard {OFF}-` turns it on"
@@ -114,24 +113,11 @@ pub fn problem(stored: &Stored) -> Option<String> {
 }
 
 /// A selector term as kubectl writes it.
-fn describe(term: &Value) -> String {
-    let key = text(&term["key"]);
-    let values = strings(&term["values"]).collect::<Vec<_>>().join(",");
-    match text(&term["operator"]) {
-        "Exists" => key.into(),
+fn describe(term: &LabelSelectorRequirement) -> String {
+    let (key, values) = (&term.key, term.values.as_deref().unwrap_or_default().join(","));
+    match term.operator.as_str() {
+        "Exists" => key.clone(),
         "DoesNotExist" => format!("!{key}"),
         operator => format!("{key} {} ({values})", operator.to_lowercase()),
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn strings(list: &Value) -> impl Iterator<Item = &str> {
-    items(list).map(text)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -15,7 +15,10 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::cluster::{Error, context::Context, error::attempt};
+use crate::cluster::{
+    api::{Error, attempt},
+    task::TaskContext,
+};
 
 /// Discovery trails the definition that changed it, so a change is followed by several looks, these far apart.
 const FOLLOW_UPS_MS: [u64; 5] = [100, 300, 600, 2_000, 5_000];
@@ -24,10 +27,10 @@ const REFRESH: Duration = Duration::from_secs(30);
 const GRACE: Duration = Duration::from_secs(20);
 
 /// The resources that can be written, by group. A group whose discovery has never worked has none.
-pub type Served = BTreeMap<String, BTreeMap<String, Resource>>;
+pub type ServedResources = BTreeMap<String, BTreeMap<String, ServedResource>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Resource {
+pub struct ServedResource {
     /// False for reviews, bindings and the like, which are only ever created and store nothing.
     pub stored: bool,
     pub subresources: BTreeSet<String>,
@@ -35,20 +38,20 @@ pub struct Resource {
 
 /// Publishes what is served: at once, soon after each `changed`, and now and then.
 pub async fn follow(
-    context: &Context,
+    context: &TaskContext,
     changed: &Notify,
-    publish: &watch::Sender<Option<Served>>,
+    publish: &watch::Sender<Option<ServedResources>>,
 ) -> Infallible {
-    let mut memory = Memory::default();
+    let mut cache = DiscoveryCache::default();
     let mut follow_ups = [].iter();
     loop {
         match discover(&context.client).await {
             Ok(groups) => {
-                let served = Some(memory.update(&groups, Instant::now()));
+                let served = Some(cache.update(&groups, Instant::now()));
                 publish.send_if_modified(|known| std::mem::replace(known, served) != *known);
             }
             Err(error) => {
-                context.writer.complain("discovery", &error);
+                context.limiter.log_failure("discovery", &error);
                 follow_ups = [2_000].iter();
             }
         }
@@ -71,14 +74,14 @@ pub async fn discover(client: &Client) -> Result<Vec<APIGroupDiscovery>, Error> 
 }
 
 #[derive(Default)]
-struct Memory {
-    served: Served,
+struct DiscoveryCache {
+    served: ServedResources,
     /// Since when each group that is being kept has not been listed.
     missing: BTreeMap<String, Instant>,
 }
 
-impl Memory {
-    fn update(&mut self, groups: &[APIGroupDiscovery], now: Instant) -> Served {
+impl DiscoveryCache {
+    fn update(&mut self, groups: &[APIGroupDiscovery], now: Instant) -> ServedResources {
         for name in self.served.keys() {
             self.missing.entry(name.clone()).or_insert(now);
         }
@@ -105,7 +108,7 @@ impl Memory {
     }
 }
 
-fn add(resources: &mut BTreeMap<String, Resource>, found: &APIResourceDiscovery) {
+fn add(resources: &mut BTreeMap<String, ServedResource>, found: &APIResourceDiscovery) {
     let allows = |verb| found.verbs.iter().any(|allowed| allowed == verb);
     let stored = ["update", "patch", "delete"].into_iter().any(allows);
     if let Some(name) = found.resource.clone().filter(|_| stored || allows("create")) {
@@ -129,14 +132,14 @@ mod tests {
 
     #[test]
     fn a_group_outlives_failing_discovery_but_not_its_removal() {
-        let (mut memory, start) = (Memory::default(), Instant::now());
+        let (mut cache, start) = (DiscoveryCache::default(), Instant::now());
         let healthy = routes(&json!({"resources": [{"resource": "routes", "verbs": ["update"]}]}));
-        let served = memory.update(&healthy, start);
+        let served = cache.update(&healthy, start);
         assert!(served["route.openshift.io"]["routes"].stored);
 
         let failing = routes(&json!({"freshness": "Stale"}));
-        assert_eq!(memory.update(&failing, start + 5 * GRACE), served);
-        assert_eq!(memory.update(&[], start + 7 * GRACE), served);
-        assert_eq!(memory.update(&[], start + 8 * GRACE), Served::new());
+        assert_eq!(cache.update(&failing, start + 5 * GRACE), served);
+        assert_eq!(cache.update(&[], start + 7 * GRACE), served);
+        assert_eq!(cache.update(&[], start + 8 * GRACE), ServedResources::new());
     }
 }

@@ -3,35 +3,41 @@
 //! The rules are *full* while the probe arrives. Otherwise only the probe's own rule is kept, so that no write waits
 //! on a guard that the API server cannot reach.
 
+mod configuration;
 mod coverage;
+mod desired;
 mod discovery;
-mod merge;
+mod last_applied;
 mod prober;
 mod registrar;
 mod rules;
 mod stored;
-mod webhooks;
 
 use kube::Client;
 use tokio::sync::watch;
 
-pub use coverage::Coverage;
-pub(super) use coverage::mutating_edit;
+pub use configuration::{STAGES, configuration_resource};
+pub use coverage::{Coverage, mutating_edit};
+pub use desired::{Address, Endpoint, new_token};
 pub use discovery::discover;
-pub(super) use stored::{Stage, Stored, unregister};
-pub use webhooks::{Address, Endpoint, new_token};
+pub use stored::{StoredConfiguration, unregister};
 
-use super::{Error, context::Context, probe, watches::Signals};
+use super::{
+    api::Error,
+    probe,
+    task::{Signals, TaskContext},
+};
+use crate::compare::Stage;
 
 /// Runs until another guard takes over or, if `strict`, until a right turns out to be missing.
 pub(super) async fn maintain(
-    context: &Context,
+    context: &TaskContext,
     endpoint: watch::Receiver<Endpoint>,
     signals: &Signals,
     strict: bool,
 ) -> Error {
     let (publish_served, served) = watch::channel(None);
-    let (publish_reach, reach) = watch::channel(prober::Reach::Unknown);
+    let (publish_reach, reach) = watch::channel(prober::Reachability::Unknown);
     let registrar = registrar::Registrar::new(context, endpoint, served, reach, strict);
     tokio::select! {
         error = registrar.run(signals) => error,
@@ -42,7 +48,7 @@ pub(super) async fn maintain(
 
 /// Fails if the cluster has an installed guard, or one outside that still answers. What a dead one left is no obstacle.
 pub(super) async fn refuse_if_occupied(client: &Client) -> Result<(), Error> {
-    let Some(stored) = Stored::read(client, Stage::Validating).await? else {
+    let Some(stored) = StoredConfiguration::read(client, Stage::Validating).await? else {
         return Ok(());
     };
     let answers = async || matches!(probe::send(client, probe::ANY_REVISION).await, Ok(Some(_)));

@@ -9,7 +9,11 @@ use tokio::{
 
 use crate::{
     clock,
-    cluster::{Error, context::Context, probe, reports, watches::Signals},
+    cluster::{
+        api::Error,
+        probe, reports,
+        task::{Signals, TaskContext},
+    },
 };
 
 const PERIOD: Duration = Duration::from_secs(2);
@@ -24,20 +28,24 @@ const UNDELIVERED: &str = "the API server does not get through to the guard; che
 
 /// Whether the API server gets through to this replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum Reachability {
     Unknown,
     Arrives,
     Lost,
 }
 
 /// Whether a probe with this label reaches this very process, and not a replica that the Service still selects.
-pub async fn arrives(context: &Context, selector: &str) -> Result<bool, Error> {
+pub async fn arrives(context: &TaskContext, selector: &str) -> Result<bool, Error> {
     let before = *context.probes.borrow();
     let answer = probe::send(&context.client, selector).await?;
     Ok(answer.is_some() && *context.probes.borrow() != before)
 }
 
-pub async fn run(context: &Context, signals: &Signals, reach: &watch::Sender<Reach>) -> Infallible {
+pub async fn run(
+    context: &TaskContext,
+    signals: &Signals,
+    reach: &watch::Sender<Reachability>,
+) -> Infallible {
     let conclude = |new| reach.send_if_modified(|old| std::mem::replace(old, new) != new);
     let mut misses = 0_u32;
     let mut first_miss = None;
@@ -48,23 +56,23 @@ pub async fn run(context: &Context, signals: &Signals, reach: &watch::Sender<Rea
         match arrives(context, probe::ANY_REVISION).await {
             Ok(true) => {
                 (misses, first_miss) = (0, None);
-                context.record(|vitals| vitals.probe_arrived(sent, began));
-                if conclude(Reach::Arrives) {
+                context.record(|health| health.probe_arrived(sent, began));
+                if conclude(Reachability::Arrives) {
                     tracing::info!("the probe arrives");
                 }
             }
             Ok(false) => {
                 first_miss.get_or_insert(began);
                 misses = misses.saturating_add(1);
-                context.record(|vitals| vitals.probe_lost(UNDELIVERED.into()));
+                context.record(|health| health.probe_lost(UNDELIVERED.into()));
                 if misses <= QUICK_TRIES {
-                    context.writer.turn().await;
+                    context.limiter.wait_for_slot().await;
                     period = QUICK_PERIOD;
                 }
             }
             Err(error) => {
-                context.writer.complain("probe", &error);
-                context.record(|vitals| vitals.probe_failed(error.to_string(), Instant::now()));
+                context.limiter.log_failure("probe", &error);
+                context.record(|health| health.probe_failed(error.to_string(), Instant::now()));
                 // An API server that is down or overloaded says nothing about its path to the guard.
                 first_miss = match error {
                     Error::Unreachable { .. } | Error::Refused { code: 429 | 500.., .. } => None,
@@ -75,7 +83,7 @@ pub async fn run(context: &Context, signals: &Signals, reach: &watch::Sender<Rea
                 }
             }
         }
-        if first_miss.is_some_and(|first| first.elapsed() >= GIVE_UP_AFTER) && conclude(Reach::Lost) {
+        if first_miss.is_some_and(|first| first.elapsed() >= GIVE_UP_AFTER) && conclude(Reachability::Lost) {
             let cause = context.heartbeat().problem;
             tracing::warn!(cause, "the probe does not arrive: keeping only its rule");
         }

@@ -8,15 +8,20 @@ use tokio::{
 };
 
 use super::{
-    Endpoint, Stage, Stored, coverage,
-    discovery::Served,
-    prober::{self, Reach},
-    stored::bring_up_to_date,
-    webhooks::Plan,
+    configuration::STAGES,
+    coverage,
+    desired::{Endpoint, WebhookInputs},
+    discovery::ServedResources,
+    prober::{self, Reachability},
+    stored::{StoredConfiguration, bring_up_to_date},
 };
 use crate::{
     clock,
-    cluster::{Error, context::Context, watches::Signals},
+    cluster::{
+        api::Error,
+        task::{Signals, TaskContext},
+    },
+    compare::Stage,
     policy::Config,
 };
 
@@ -27,10 +32,10 @@ const LAST_RETRY: Duration = Duration::from_secs(2);
 const CONFIG_POLL: Duration = Duration::from_millis(250);
 
 pub struct Registrar<'a> {
-    context: &'a Context,
+    context: &'a TaskContext,
     endpoint: watch::Receiver<Endpoint>,
-    served: watch::Receiver<Option<Served>>,
-    reach: watch::Receiver<Reach>,
+    served: watch::Receiver<Option<ServedResources>>,
+    reach: watch::Receiver<Reachability>,
     /// Whether a missing right is still fatal.
     strict: bool,
     /// Whether this term has registered yet.
@@ -41,10 +46,10 @@ pub struct Registrar<'a> {
 
 impl<'a> Registrar<'a> {
     pub fn new(
-        context: &'a Context,
+        context: &'a TaskContext,
         endpoint: watch::Receiver<Endpoint>,
-        served: watch::Receiver<Option<Served>>,
-        reach: watch::Receiver<Reach>,
+        served: watch::Receiver<Option<ServedResources>>,
+        reach: watch::Receiver<Reachability>,
         strict: bool,
     ) -> Self {
         Self { context, endpoint, served, reach, strict, registered: false, proven: [None, None] }
@@ -62,7 +67,7 @@ impl<'a> Registrar<'a> {
                 Err(error @ Error::Forbidden { .. }) if self.strict => return error,
                 Err(error) => {
                     if !error.is_conflict() {
-                        self.context.writer.complain("register the webhooks", &error);
+                        self.context.limiter.log_failure("register the webhooks", &error);
                     }
                     false
                 }
@@ -99,60 +104,60 @@ impl<'a> Registrar<'a> {
         let reach = *self.reach.borrow_and_update();
         let served = self.served.borrow_and_update().clone();
 
-        let validating = Stored::read(&context.client, Stage::Validating).await?;
+        let validating = StoredConfiguration::read(&context.client, Stage::Validating).await?;
         let problem = self.examine(validating.as_ref(), &endpoint)?;
-        let mutating = Stored::read(&context.client, Stage::Mutating).await?;
-        let full = !validating.as_ref().is_some_and(Stored::is_off)
+        let mutating = StoredConfiguration::read(&context.client, Stage::Mutating).await?;
+        let full = !validating.as_ref().is_some_and(StoredConfiguration::is_off)
             && match reach {
-                Reach::Arrives => true,
-                Reach::Lost => false,
+                Reachability::Arrives => true,
+                Reachability::Lost => false,
                 // A new leader keeps what its predecessor had.
-                Reach::Unknown => validating
+                Reachability::Unknown => validating
                     .as_ref()
                     .is_some_and(|stored| stored.is_at(&endpoint.address) && coverage::has_rules(stored)),
             };
-        let plan = Plan {
+        let inputs = WebhookInputs {
             endpoint: &endpoint,
             config,
             served: &served.filter(|_| full).unwrap_or_default(),
             own_namespace: context.placement.own_namespace(),
         };
-        let wanted = Stage::BOTH.map(|stage| plan.wanted(stage));
+        let desired = STAGES.map(|stage| inputs.desired(stage));
         let mut written = false;
         for (index, stored) in [validating, mutating].iter().enumerate() {
-            let (stage, wanted) = (Stage::BOTH[index], &wanted[index]);
-            self.proven[index].take_if(|proven| stored.is_none() || *proven != wanted.revision);
-            written |= bring_up_to_date(context, stage, &endpoint.address, wanted, stored.as_ref()).await?;
+            let (stage, desired) = (STAGES[index], &desired[index]);
+            self.proven[index].take_if(|proven| stored.is_none() || *proven != desired.revision);
+            written |= bring_up_to_date(context, stage, &endpoint.address, desired, stored.as_ref()).await?;
         }
         self.strict = false;
         if !std::mem::replace(&mut self.registered, true) {
             signals.registered.notify_one();
         }
-        if reach != Reach::Arrives {
+        if reach != Reachability::Arrives {
             return Ok(true);
         }
 
-        for (proven, wanted) in self.proven.iter_mut().zip(wanted) {
+        for (proven, desired) in self.proven.iter_mut().zip(desired) {
             if proven.is_none() {
-                context.writer.turn().await;
-                if !prober::arrives(context, &wanted.revision).await? {
+                context.limiter.wait_for_slot().await;
+                if !prober::arrives(context, &desired.revision).await? {
                     return Ok(false);
                 }
-                *proven = Some(wanted.revision);
+                *proven = Some(desired.revision);
             }
         }
         context.state.send_if_modified(|state| {
             std::mem::replace(&mut state.ca_bundle, endpoint.ca_bundle) != state.ca_bundle
         });
         if full && !problem && signals.knows_namespaces() {
-            context.record(|vitals| vitals.rules_proven(clock::now().wall));
+            context.record(|health| health.rules_proven(clock::now().wall));
         }
         // The next pass shows whether the write has mended the problem.
         Ok(!(problem && written))
     }
 
     /// Records and returns whether writes may be passing the guard by. Fails if another guard has taken its place.
-    fn examine(&self, stored: Option<&Stored>, endpoint: &Endpoint) -> Result<bool, Error> {
+    fn examine(&self, stored: Option<&StoredConfiguration>, endpoint: &Endpoint) -> Result<bool, Error> {
         let problem = match stored {
             None => Some("the guard's webhook configuration is missing".into()),
             Some(stored) => {
@@ -165,7 +170,7 @@ impl<'a> Registrar<'a> {
         };
         let found = problem.is_some();
         if let Some(why) = problem {
-            self.context.record(|vitals| vitals.rules_lost(why));
+            self.context.record(|health| health.rules_lost(why));
         }
         Ok(found)
     }

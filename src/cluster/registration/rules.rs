@@ -3,15 +3,15 @@
 //! Rules cannot exclude, and a match condition costs the API server as much as the call that it saves. So a group is
 //! listed whole where all of it is wanted, and resource by resource where it is not.
 
-use serde_json::{Value, json};
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 
-use super::discovery::Served;
+use super::discovery::ServedResources;
 
 /// Stands for any resource that a group may come to have.
 const FUTURE_RESOURCE: &str = "*";
 
 /// Which requests a webhook is for.
-pub struct Interest<'a> {
+pub struct RuleSpec<'a> {
     pub operations: &'a [&'a str],
     /// The empty one is the object itself.
     pub subresources: &'a [&'a str],
@@ -21,8 +21,8 @@ pub struct Interest<'a> {
     pub wants: &'a dyn Fn(&str, &str, &str) -> bool,
 }
 
-impl Interest<'_> {
-    pub fn rules(&self, served: &Served) -> Vec<Value> {
+impl RuleSpec<'_> {
+    pub fn rules(&self, served: &ServedResources) -> Vec<RuleWithOperations> {
         let mut whole = Vec::new();
         let mut rules = Vec::new();
         for (group, resources) in served {
@@ -52,14 +52,15 @@ impl Interest<'_> {
     }
 
     /// Every version is asked for as it was sent: a conversion that fails would fail the write.
-    pub fn rule(&self, groups: &[&str], resources: &[String]) -> Value {
-        json!({
-            "operations": self.operations,
-            "apiGroups": groups,
-            "apiVersions": ["*"],
-            "resources": resources,
-            "scope": self.scope,
-        })
+    pub fn rule(&self, groups: &[&str], resources: &[String]) -> RuleWithOperations {
+        let owned = |names: &[&str]| Some(names.iter().map(|&name| name.to_owned()).collect());
+        RuleWithOperations {
+            operations: owned(self.operations),
+            api_groups: owned(groups),
+            api_versions: owned(&["*"]),
+            resources: Some(resources.to_vec()),
+            scope: Some(self.scope.to_owned()),
+        }
     }
 }
 

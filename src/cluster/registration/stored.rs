@@ -1,62 +1,41 @@
 //! Reads, writes and deletes our webhook configurations in the cluster.
 
-use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
-};
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhook;
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DeleteParams, DynamicObject, Preconditions},
+    api::{DeleteParams, ObjectMeta, Preconditions},
 };
-use serde_json::{Value, json};
 
-use super::{Address, merge::Wishes, webhooks::Wanted};
-use crate::cluster::{
-    Error, NAME,
-    context::{Context, apply},
-    error::attempt,
+use super::{
+    configuration::{STAGES, WebhookConfiguration},
+    desired::{Address, DesiredWebhooks},
+    last_applied::LastApplied,
+};
+use crate::{
+    cluster::{
+        api::{Error, apply, attempt},
+        names::NAME,
+        task::TaskContext,
+    },
+    compare::Stage,
 };
 
 /// Set by a person, to `true`: the guard keeps only the probe's rule.
 pub const OFF: &str = "churnguard.dev/off";
 const ADDRESS: &str = "churnguard.dev/address";
 const LEASE_NAMESPACE: &str = "churnguard.dev/lease-namespace";
-const WISHES: &str = "churnguard.dev/applied";
+const LAST_APPLIED: &str = "churnguard.dev/applied";
 
-/// One of the two stages of admission, each with its own kind of configuration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    Validating,
-    Mutating,
-}
-
-impl Stage {
-    pub const BOTH: [Self; 2] = [Self::Validating, Self::Mutating];
-
-    pub fn resource(self) -> ApiResource {
-        match self {
-            Self::Validating => ApiResource::erase::<ValidatingWebhookConfiguration>(&()),
-            Self::Mutating => ApiResource::erase::<MutatingWebhookConfiguration>(&()),
-        }
-    }
-
-    pub fn api(self, client: &Client) -> Api<DynamicObject> {
-        Api::all_with(client.clone(), &self.resource())
-    }
-
-    pub(super) fn path(self) -> &'static str {
-        match self {
-            Self::Validating => "validate",
-            Self::Mutating => "mutate",
-        }
-    }
+fn api(client: &Client, stage: Stage) -> Api<WebhookConfiguration> {
+    Api::all_with(client.clone(), &stage)
 }
 
 /// One of our configurations as the cluster has it.
-pub struct Stored(DynamicObject);
+pub struct StoredConfiguration(WebhookConfiguration);
 
-impl Stored {
+impl StoredConfiguration {
     pub async fn read(client: &Client, stage: Stage) -> Result<Option<Self>, Error> {
-        let api = stage.api(client);
+        let api = api(client, stage);
         let found = attempt("read the guard's webhook configuration", api.get_opt(NAME)).await?;
         Ok(found.map(Self))
     }
@@ -71,8 +50,7 @@ impl Stored {
     }
 
     pub fn is_installed(&self) -> bool {
-        let mut webhooks = self.webhooks();
-        webhooks.any(|webhook| webhook["clientConfig"]["service"].is_object())
+        self.webhooks().any(|webhook| webhook.client_config.service.is_some())
     }
 
     pub(super) fn is_at(&self, address: &Address) -> bool {
@@ -83,15 +61,12 @@ impl Stored {
         self.annotation(OFF) == "true"
     }
 
-    pub(super) fn wishes(&self) -> Wishes {
-        Wishes::parse(self.annotation(WISHES))
+    pub(super) fn last_applied(&self) -> LastApplied {
+        LastApplied::parse(self.annotation(LAST_APPLIED))
     }
 
-    /// Null if there is none of this name.
-    pub(super) fn webhook(&self, name: &str) -> &Value {
-        let mut webhooks = self.webhooks();
-        let found = webhooks.find(|webhook| webhook["name"] == name);
-        found.unwrap_or(&Value::Null)
+    pub(super) fn webhook(&self, name: &str) -> Option<&MutatingWebhook> {
+        self.webhooks().find(|webhook| webhook.name == name)
     }
 
     /// The refusal for a guard outside the cluster that meets this registration.
@@ -106,8 +81,8 @@ impl Stored {
         })
     }
 
-    pub(super) fn webhooks(&self) -> impl Iterator<Item = &Value> {
-        self.0.data["webhooks"].as_array().into_iter().flatten()
+    pub(super) fn webhooks(&self) -> impl Iterator<Item = &MutatingWebhook> {
+        self.0.webhooks.iter()
     }
 
     fn annotation(&self, key: &str) -> &str {
@@ -115,61 +90,57 @@ impl Stored {
     }
 }
 
-/// Writes a configuration, unless `stored` already came from the same wishes, and returns whether it did.
+/// Writes a configuration, unless `stored` was last applied with the same values, and returns whether it did.
 pub async fn bring_up_to_date(
-    context: &Context,
+    context: &TaskContext,
     stage: Stage,
     address: &Address,
-    wanted: &Wanted,
-    stored: Option<&Stored>,
+    desired: &DesiredWebhooks,
+    stored: Option<&StoredConfiguration>,
 ) -> Result<bool, Error> {
-    let wishes = Wishes::of(&wanted.webhooks);
-    let earlier = stored.map(Stored::wishes).unwrap_or_default();
-    if earlier == wishes {
+    let applied = LastApplied::of(&desired.webhooks);
+    let earlier = stored.map(StoredConfiguration::last_applied).unwrap_or_default();
+    if earlier == applied {
         return Ok(false);
     }
-    let webhooks = wanted.webhooks.iter().map(|webhook| {
-        let name = webhook["name"].as_str().unwrap_or_default();
-        match stored.map(|stored| stored.webhook(name)) {
-            None | Some(Value::Null) => webhook.clone(),
+    let webhooks = desired.webhooks.iter().map(|webhook| {
+        match stored.and_then(|stored| stored.webhook(&webhook.name)) {
             Some(stored) => earlier.merge(webhook, stored),
+            None => webhook.clone(),
         }
     });
-    let resource = stage.resource();
-    let configuration = json!({
-        "apiVersion": resource.api_version,
-        "kind": resource.kind,
-        "metadata": {
-            "name": NAME,
-            // The merge holds only for the version that was read.
-            "resourceVersion": stored.and_then(|stored| stored.0.resource_version()).unwrap_or_default(),
-            "ownerReferences": context.owners().await?,
-            "labels": {"app.kubernetes.io/name": NAME},
-            "annotations": {
-                ADDRESS: address.to_string(),
-                LEASE_NAMESPACE: context.placement.lease_namespace(),
-                WISHES: wishes.text(),
-            },
-        },
-        "webhooks": webhooks.collect::<Vec<_>>(),
-    });
-    let api = stage.api(&context.client);
+    let annotations = [
+        (ADDRESS, address.to_string()),
+        (LEASE_NAMESPACE, context.placement.lease_namespace().to_owned()),
+        (LAST_APPLIED, applied.text()),
+    ];
+    let metadata = ObjectMeta {
+        name: Some(NAME.to_owned()),
+        // The merge holds only for the version that was read.
+        resource_version: stored.and_then(|stored| stored.0.resource_version()),
+        owner_references: Some(context.owners().await?),
+        labels: Some([("app.kubernetes.io/name".to_owned(), NAME.to_owned())].into()),
+        annotations: Some(annotations.map(|(key, value)| (key.to_owned(), value)).into()),
+        ..ObjectMeta::default()
+    };
+    let configuration = WebhookConfiguration::new(stage, metadata, webhooks.collect());
+    let api = api(&context.client, stage);
     let request = apply(&api, NAME, &configuration);
-    context.writer.write("register the webhooks", request).await?;
+    context.limiter.write("register the webhooks", request).await?;
     Ok(true)
 }
 
 /// Deletes the configurations, unless another guard has made them its own.
-pub async fn unregister(context: &Context, address: &Address) -> Result<(), Error> {
-    for stage in Stage::BOTH {
-        let stored = Stored::read(&context.client, stage).await?;
-        if let Some(Stored(ours)) = stored.filter(|stored| stored.is_at(address)) {
+pub async fn unregister(context: &TaskContext, address: &Address) -> Result<(), Error> {
+    for stage in STAGES {
+        let stored = StoredConfiguration::read(&context.client, stage).await?;
+        if let Some(StoredConfiguration(ours)) = stored.filter(|stored| stored.is_at(address)) {
             let params = DeleteParams::default()
                 .preconditions(Preconditions { uid: ours.uid(), resource_version: None });
-            let api = stage.api(&context.client);
+            let api = api(&context.client, stage);
             let request = api.delete_opt(NAME, &params);
             let action = "unregister the webhooks";
-            context.writer.write_now(action, request).await?;
+            context.limiter.write_now(action, request).await?;
         }
     }
     Ok(())

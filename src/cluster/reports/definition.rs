@@ -1,5 +1,7 @@
 //! The ChurnReport CRD, whose schema and descriptions come from the types themselves.
 
+use std::time::Duration;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Resource,
@@ -7,11 +9,13 @@ use kube::{
 };
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
-use super::ChurnReport;
+use super::{listing::ReportListing, resource::ChurnReport};
 use crate::cluster::{
-    Error, NAME,
-    context::{Context, apply},
+    api::{Error, apply},
+    names::NAME,
+    task::TaskContext,
 };
 
 pub const CRD_NAME: &str = "churnreports.churnguard.dev";
@@ -31,8 +35,21 @@ const COLUMNS: &[(&str, &str, &str, u8)] = &[
     ("Controller", "string", ".controller", 1),
 ];
 
+/// Installs the CRD, and returns the reports that are stored under it.
+pub async fn define_and_list(context: &TaskContext) -> Result<ReportListing, Error> {
+    define(context).await?;
+    // A new definition takes a moment to be served.
+    for _ in 0..20 {
+        match ReportListing::in_small_pages(&context.client).await {
+            Err(Error::NoCrd | Error::Refused { code: 429, .. }) => sleep(Duration::from_millis(100)).await,
+            outcome => return outcome,
+        }
+    }
+    ReportListing::in_small_pages(&context.client).await
+}
+
 /// Installs the CRD, or brings it up to this release.
-pub async fn define(context: &Context) -> Result<(), Error> {
+pub async fn define(context: &TaskContext) -> Result<(), Error> {
     let columns = COLUMNS.iter().map(|(name, kind, path, priority)| {
         json!({"name": name, "type": kind, "jsonPath": path, "priority": priority})
     });
@@ -64,7 +81,7 @@ pub async fn define(context: &Context) -> Result<(), Error> {
     let api = Api::<CustomResourceDefinition>::all(context.client.clone());
     let request = apply(&api, CRD_NAME, &definition);
     let action = "install the ChurnReport CRD";
-    context.writer.write(action, request).await
+    context.limiter.write(action, request).await
 }
 
 fn schema() -> Value {

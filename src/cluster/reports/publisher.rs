@@ -19,59 +19,58 @@ use kube::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use super::ChurnReport;
+use super::{listing::ReportListing, resource::ChurnReport};
 use crate::{
     clock,
     cluster::{
-        Error,
-        context::{Context, apply},
-        watches::{Signals, follow},
+        api::{Error, apply},
+        task::{Signals, TaskContext, follow},
     },
     report::Totals,
 };
 
 /// One report is written at most this often.
-const REST: Duration = Duration::from_secs(5);
+const MIN_INTERVAL: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(500);
 
 /// What the cluster has of a report.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Content {
+struct ReportDigest {
     /// A digest.
     findings: u64,
     totals: Totals,
 }
 
 /// How one controller's report stands.
-struct Entry {
+struct ReportSync {
     /// The engine's revision at the last scan. None once it has no findings for the controller.
     revision: Option<u64>,
     /// Whether the engine's report may differ from the stored one.
     dirty: bool,
     /// The stored report was complete at this time.
     complete_at: Timestamp,
-    stored: Option<Content>,
+    stored: Option<ReportDigest>,
     /// When it was last looked at.
     tried: Option<Instant>,
     failure: Option<String>,
 }
 
-impl Entry {
-    fn new(complete_at: Timestamp, stored: Option<Content>) -> Self {
+impl ReportSync {
+    fn new(complete_at: Timestamp, stored: Option<ReportDigest>) -> Self {
         Self { revision: None, dirty: true, complete_at, stored, tried: None, failure: None }
     }
 }
 
 pub struct Publisher<'a> {
-    context: &'a Context,
+    context: &'a TaskContext,
     api: Api<ChurnReport>,
-    entries: HashMap<Arc<str>, Entry>,
+    entries: HashMap<Arc<str>, ReportSync>,
     scanned: Timestamp,
     hasher: RandomState,
 }
 
 impl<'a> Publisher<'a> {
-    pub fn new(context: &'a Context, stored: &[ChurnReport]) -> Self {
+    pub fn new(context: &'a TaskContext, stored: &ReportListing) -> Self {
         let mut publisher = Self {
             context,
             api: Api::all(context.client.clone()),
@@ -79,8 +78,8 @@ impl<'a> Publisher<'a> {
             scanned: clock::now().wall,
             hasher: RandomState::new(),
         };
-        for report in stored {
-            let entry = Entry::new(publisher.scanned, Some(publisher.content(report)));
+        for report in &stored.reports {
+            let entry = ReportSync::new(publisher.scanned, Some(publisher.content(report)));
             let controller = report.controller.as_str().into();
             publisher.entries.insert(controller, entry);
         }
@@ -98,8 +97,8 @@ impl<'a> Publisher<'a> {
             }
             self.scan();
             let scanned = Instant::now();
-            let rested = |entry: &Entry| entry.tried.is_none_or(|at| at.elapsed() >= REST);
-            for controller in self.queue(|entry| entry.dirty && rested(entry)) {
+            let is_due = |entry: &ReportSync| entry.tried.is_none_or(|at| at.elapsed() >= MIN_INTERVAL);
+            for controller in self.queue(|entry| entry.dirty && is_due(entry)) {
                 // A failure is noted in the entry, which stays in line.
                 let _ = self.publish(&controller, false).await;
                 if scanned.elapsed() >= POLL {
@@ -131,18 +130,19 @@ impl<'a> Publisher<'a> {
             if (entry.stored.is_some() || entry.failure.is_some())
                 && is_gone(&ChurnReport::name_for(controller))
             {
-                *entry = Entry { revision: entry.revision, ..Entry::new(Timestamp::UNIX_EPOCH, None) };
+                *entry =
+                    ReportSync { revision: entry.revision, ..ReportSync::new(Timestamp::UNIX_EPOCH, None) };
             }
         }
     }
 
     /// Up to when the engine has all findings.
     fn decided_until(&self, now: Timestamp) -> Timestamp {
-        let undecided = self.context.vitals.lock().undecided_since;
+        let undecided = self.context.health.lock().undecided_since;
         undecided.map_or(now, |since| since.min(now))
     }
 
-    /// Writes all that differs, without a rest, changed findings first.
+    /// Writes all that differs, with no pause, changed findings first.
     pub async fn flush(&mut self) -> Result<(), Error> {
         self.scan();
         let mut queue = self.queue(|entry| entry.dirty);
@@ -155,7 +155,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// The chosen controllers, longest waiting first.
-    fn queue(&self, chosen: impl Fn(&Entry) -> bool) -> Vec<Arc<str>> {
+    fn queue(&self, chosen: impl Fn(&ReportSync) -> bool) -> Vec<Arc<str>> {
         let mut entries = self.entries.iter().filter(|(_, entry)| chosen(entry)).collect::<Vec<_>>();
         // One that keeps failing goes to the back.
         entries.sort_by_key(|(_, entry)| (entry.failure.as_ref().and(entry.tried), entry.complete_at));
@@ -169,7 +169,7 @@ impl<'a> Publisher<'a> {
         let mut revisions: HashMap<_, _> = self.context.engine.revisions(now).into_iter().collect();
         for controller in revisions.keys() {
             let entry = self.entries.entry(controller.clone());
-            entry.or_insert_with(|| Entry::new(self.scanned, None));
+            entry.or_insert_with(|| ReportSync::new(self.scanned, None));
         }
         self.entries.retain(|controller, entry| {
             let revision = revisions.remove(controller);
@@ -182,15 +182,15 @@ impl<'a> Publisher<'a> {
         self.scanned = decided;
         let dirty = || self.entries.values().filter(|entry| entry.dirty);
         let oldest = dirty().map(|entry| entry.complete_at).min();
-        self.context.record(|vitals| {
-            vitals.reported_until = Some(oldest.map_or(decided, |oldest| oldest.min(decided)));
-            vitals.backlog = dirty().count().try_into().unwrap_or(u32::MAX);
-            vitals.report_problem = dirty().find_map(|entry| entry.failure.clone());
+        self.context.record(|health| {
+            health.reported_until = Some(oldest.map_or(decided, |oldest| oldest.min(decided)));
+            health.backlog = dirty().count().try_into().unwrap_or(u32::MAX);
+            health.report_problem = dirty().find_map(|entry| entry.failure.clone());
         });
     }
 
     /// Writes or deletes one report, if it has changed.
-    async fn publish(&mut self, controller: &str, last_chance: bool) -> Result<(), Error> {
+    async fn publish(&mut self, controller: &str, is_final: bool) -> Result<(), Error> {
         let now = clock::now();
         let decided = self.decided_until(now.wall);
         let report = ChurnReport::of(self.context.engine.report_of(controller));
@@ -199,8 +199,8 @@ impl<'a> Publisher<'a> {
             return Ok(());
         };
         // A controller that has mended its ways goes on writing, and that alone must not keep the guard writing.
-        let totals_matter = last_chance || report.as_ref().is_some_and(ChurnReport::is_ongoing);
-        let findings = |content: Option<Content>| content.map(|content| content.findings);
+        let totals_matter = is_final || report.as_ref().is_some_and(ChurnReport::is_ongoing);
+        let findings = |content: Option<ReportDigest>| content.map(|content| content.findings);
         let changed = findings(content) != findings(entry.stored) || totals_matter && content != entry.stored;
         entry.tried = Some(Instant::now());
         if changed {
@@ -211,7 +211,7 @@ impl<'a> Publisher<'a> {
                     None => (self.api.delete_opt(&name, &DeleteParams::default()).await).map(drop),
                 }
             };
-            let written = self.context.writer.write("write a ChurnReport", request);
+            let written = self.context.limiter.write("write a ChurnReport", request);
             written.await.inspect_err(|error| entry.failure = Some(error.to_string()))?;
             entry.stored = content;
         } else {
@@ -222,8 +222,8 @@ impl<'a> Publisher<'a> {
         Ok(())
     }
 
-    fn content(&self, report: &ChurnReport) -> Content {
+    fn content(&self, report: &ChurnReport) -> ReportDigest {
         let findings = serde_json::to_vec(&report.findings).unwrap_or_default();
-        Content { findings: self.hasher.hash_one(findings), totals: report.totals }
+        ReportDigest { findings: self.hasher.hash_one(findings), totals: report.totals }
     }
 }

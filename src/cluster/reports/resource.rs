@@ -50,7 +50,7 @@ pub struct ChurnReport {
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     /// Whether any finding is still going on.
-    pub state: Activity,
+    pub state: ReportState,
     /// The severity of the worst finding.
     pub severity: Severity,
     /// The kind of the worst finding.
@@ -69,7 +69,7 @@ pub struct Summary {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Activity {
+pub enum ReportState {
     Ongoing,
     Ended,
 }
@@ -105,13 +105,13 @@ impl ChurnReport {
     }
 
     /// A copy under another name would count twice, and never expire.
-    pub(super) fn is_genuine(&self) -> bool {
+    pub(super) fn has_expected_name(&self) -> bool {
         self.metadata.name == Some(Self::name_for(&self.controller))
     }
 
     pub(super) fn is_ongoing(&self) -> bool {
         let summary = self.summary.as_ref();
-        summary.is_some_and(|summary| summary.state == Activity::Ongoing)
+        summary.is_some_and(|summary| summary.state == ReportState::Ongoing)
     }
 }
 
@@ -130,7 +130,7 @@ impl Summary {
         let rate: f64 = ongoing.map(|finding| finding.rate_per_minute).sum();
         let counts = findings.iter().map(|finding| finding.count);
         Some(Self {
-            state: if worst.ended { Activity::Ended } else { Activity::Ongoing },
+            state: if worst.ended { ReportState::Ended } else { ReportState::Ongoing },
             severity: worst.severity,
             kind: worst.kind,
             resource: worst.resource.clone(),
@@ -179,28 +179,11 @@ impl Resource for ChurnReport {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Controller;
 
     /// Renaming would strand the reports of earlier releases.
     #[test]
     fn names_stay_the_same() {
         let name = ChurnReport::name_for("system:serviceaccount:shop:operator");
         assert_eq!(name, "shop-operator-2fedc1f7cf");
-    }
-
-    #[test]
-    fn a_report_keeps_the_worst_findings_that_fit() {
-        let finding = |count| Finding { count, fields: vec!["<".repeat(1_000)], ..Finding::default() };
-        let report = ChurnReport::of(Report {
-            controllers: vec![Controller::default()],
-            findings: (1..=5_000).rev().map(finding).collect(),
-        })
-        .unwrap();
-        let stored = serde_json::to_string(&report).unwrap().replace('<', r"\u003c");
-        assert!((500 * 1024..513 * 1024).contains(&stored.len()));
-        assert_eq!(report.findings[0].count, 5_000);
-        let listing = crate::cluster::Listing::of(vec![report]);
-        assert!(listing.cut_since(Timestamp::MIN)[0].contains("of 5000 findings"));
-        assert!(listing.cut_since(Timestamp::MAX).is_empty());
     }
 }

@@ -10,18 +10,17 @@ use kube::{
     runtime::watcher::{Config, Event},
 };
 
-use super::{Signals, follow};
 use crate::{
-    cluster::context::Context,
+    cluster::task::{Signals, TaskContext, follow},
     engine::{Engine, Namespace},
     policy::{MODE_KEY, Mode},
 };
 
-type Metadata = PartialObjectMeta<v1::Namespace>;
+type NamespaceMetadata = PartialObjectMeta<v1::Namespace>;
 
-pub async fn feed(context: &Context, signals: &Signals) {
+pub async fn feed(context: &TaskContext, signals: &Signals) {
     let engine = &context.engine;
-    let api = Api::<Metadata>::all(context.client.clone());
+    let api = Api::<NamespaceMetadata>::all(context.client.clone());
     let mut events = pin!(follow(context, api, Config::default()));
     let mut listed = HashSet::new();
     while let Some(event) = events.next().await {
@@ -43,7 +42,7 @@ pub async fn feed(context: &Context, signals: &Signals) {
     }
 }
 
-fn set(engine: &Engine, namespace: &Metadata) {
+fn set(engine: &Engine, namespace: &NamespaceMetadata) {
     let name = namespace.name_any();
     let mode = namespace.labels().get(MODE_KEY).map(|label| {
         // Whoever mistyped `off` must not get a default of `enforce`.

@@ -20,15 +20,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use super::{Signals, follow, mirror::Mirror, webhook_fights::Fights};
+use super::{cache::WatchCache, webhook_updates::WebhookUpdates};
 use crate::{
     clock,
-    cluster::{NAME, WATCH_LAG, context::Context, registration::Stage},
+    cluster::{
+        names::NAME,
+        registration::{STAGES, configuration_resource},
+        task::{Signals, TaskContext, follow},
+    },
     compare::Json,
     engine::{Now, Reference},
     policy::qualified,
 };
 
+/// How long after a change the guard may learn of it from a watch.
+pub const WATCH_LAG: Duration = Duration::from_secs(2);
 /// An install or uninstall handles the Service and what points to it one after the other, and leaves nothing dangling.
 const GRACE: Duration = Duration::from_secs(5);
 const PERIOD: Duration = Duration::from_millis(200);
@@ -38,46 +44,51 @@ const CRD_PAGE: u32 = 4;
 /// A CRD without its schemas.
 #[derive(Clone, Debug, Serialize, Deserialize, Resource)]
 #[resource(inherit = CustomResourceDefinition)]
-struct Definition {
+struct CrdConversion {
     metadata: ObjectMeta,
-    spec: DefinitionSpec,
+    spec: CrdConversionSpec,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct DefinitionSpec {
+struct CrdConversionSpec {
     #[serde(default)]
     conversion: Value,
 }
 
 #[derive(Default)]
-struct Known {
-    services: Mirror<()>,
-    definitions: Mirror<Vec<Reference>>,
-    api_services: Mirror<Vec<Reference>>,
+struct ReferenceCaches {
+    services: WatchCache<()>,
+    definitions: WatchCache<Vec<Reference>>,
+    api_services: WatchCache<Vec<Reference>>,
     /// By stage.
-    webhooks: [Mirror<Vec<Reference>>; 2],
+    webhooks: [WatchCache<Vec<Reference>>; 2],
     /// For each broken reference, when it broke and when its grace ends.
     broken: BTreeMap<Reference, (Timestamp, Instant)>,
     /// What the engine was last told.
     told: Option<Vec<Reference>>,
 }
 
-pub async fn feed(context: &Context, signals: &Signals) {
+pub async fn feed(context: &TaskContext, signals: &Signals) {
     let client = || context.client.clone();
-    let definition = ApiResource::erase::<Definition>(&());
+    let definition = ApiResource::erase::<CrdConversion>(&());
     let api_service = ApiResource::erase::<APIService>(&());
     let services = Api::<PartialObjectMeta<Service>>::all(client());
     let mut services = pin!(follow(context, services, Config::default()));
     let small_pages = Config::default().page_size(CRD_PAGE);
-    let mut definitions = pin!(follow(context, Api::<Definition>::all(client()), small_pages));
+    let mut definitions = pin!(follow(context, Api::<CrdConversion>::all(client()), small_pages));
     let api_services = Api::<DynamicObject>::all_with(client(), &api_service);
     let mut api_services = pin!(follow(context, api_services, Config::default()));
-    let mut webhooks = futures::stream::select_all(Stage::BOTH.map(|stage| {
-        let events = follow(context, stage.api(&context.client), Config::default());
+    let mut webhooks = futures::stream::select_all(STAGES.map(|stage| {
+        let events = follow(
+            context,
+            Api::<DynamicObject>::all_with(client(), &configuration_resource(stage)),
+            Config::default(),
+        );
         events.map(move |event| (stage, event)).boxed()
     }));
 
-    let (mut known, mut fights, mut changed) = (Known::default(), Fights::default(), false);
+    let (mut known, mut updates, mut changed) =
+        (ReferenceCaches::default(), WebhookUpdates::default(), false);
     let mut beat = interval(PERIOD);
     beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -96,12 +107,12 @@ pub async fn feed(context: &Context, signals: &Signals) {
                 }
             }
             Some((stage, event)) = webhooks.next() => {
-                let mirror = &mut known.webhooks[stage as usize];
-                changed |= mirror.update(&event, |object| references(&stage.resource(), object));
+                let cache = &mut known.webhooks[stage as usize];
+                changed |= cache.update(&event, |object| references(&configuration_resource(stage), object));
                 if concerns_us(&event) {
                     signals.registration_changed.notify_one();
                 }
-                fights.observe(context, stage, &event);
+                updates.observe(context, stage, &event);
             }
             _ = beat.tick(), if changed => changed = !known.tell(context),
         }
@@ -115,9 +126,9 @@ fn concerns_us(event: &Event<DynamicObject>) -> bool {
     }
 }
 
-impl Known {
+impl ReferenceCaches {
     /// Brings the engine up to date, and returns false if it will have to again with no further event.
-    fn tell(&mut self, context: &Context) -> bool {
+    fn tell(&mut self, context: &TaskContext) -> bool {
         let [validating, mutating] = &self.webhooks;
         let sources = [&self.definitions, &self.api_services, validating, mutating];
         if !self.services.is_listed() || !sources.iter().all(|source| source.is_listed()) {
@@ -130,7 +141,7 @@ impl Known {
         let mut references = Vec::new();
         // A finding is dated from when its reference broke, so that it falls in the window of a check that broke it.
         let mut wall = present.wall;
-        for reference in sources.into_iter().flat_map(Mirror::values).flatten() {
+        for reference in sources.into_iter().flat_map(WatchCache::values).flatten() {
             let (namespace, name) = (&reference.service_namespace, &reference.service_name);
             let mut service_exists = self.services.get(namespace, name).is_some();
             if !service_exists {
@@ -153,7 +164,7 @@ impl Known {
         }
         let pending = self.broken.values().filter(|(_, deadline)| now < *deadline);
         let undecided = pending.map(|(since, _)| *since - WATCH_LAG).min();
-        context.record(|vitals| vitals.undecided_since = undecided);
+        context.record(|health| health.undecided_since = undecided);
         undecided.is_none()
     }
 }

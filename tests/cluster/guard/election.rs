@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use churnguard::{
-    cluster::{Address, Endpoint, Heartbeat, Hooks, Member, Placement, Settings, State},
+    cluster::{Address, Endpoint, Heartbeat, Placement, Replica, ReplicaSettings, ReplicaState, ServerHooks},
     engine::Engine,
     policy::Config,
 };
@@ -15,7 +15,7 @@ use crate::harness::*;
 
 struct Replica {
     name: String,
-    state: watch::Receiver<State>,
+    state: watch::Receiver<ReplicaState>,
     shutdown: CancellationToken,
     /// Dropping it is a crash.
     task: AbortOnDropHandle<()>,
@@ -25,13 +25,13 @@ impl Replica {
     fn start(admin: &Actor, name: String, port: &Port) -> Self {
         let endpoint =
             Endpoint { address: Address::Url(port.addr()), token: "abc".into(), ca_bundle: Vec::new() };
-        let member = Member::new(Settings {
+        let member = Replica::new(ReplicaSettings {
             client: admin.client(),
             engine: Arc::new(Engine::new(Config::default(), [0; 16])),
             identity: name.clone(),
             placement: Placement::Pod { namespace: "default".into(), cluster_role: "cluster-admin".into() },
             endpoint: watch::channel(endpoint).1,
-            hooks: Hooks {
+            hooks: ServerHooks {
                 probes: watch::channel(0).1,
                 on_notice: Box::new(drop),
                 on_write_error: Box::new(|| ()),

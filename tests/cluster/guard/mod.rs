@@ -8,7 +8,7 @@ mod reports;
 mod watches;
 
 use churnguard::{
-    cluster::{self, Observation, list_reports},
+    cluster::{self, Observation, ReportListing},
     report::Finding,
 };
 use serde_json::{Value, json};
@@ -110,7 +110,7 @@ async fn wait_for_count(admin: &Actor, controller: &Actor, count: u64) {
 /// Opens a window. On a loaded machine a probe may time out, which is a gap, and worth another try.
 async fn observe(admin: &Actor) -> Observation {
     eventually("the guard to be called", async || {
-        let guard = cluster::Guard::find(&admin.client()).await.ok()?;
+        let guard = cluster::RegisteredGuard::find(&admin.client()).await.ok()?;
         Observation::begin(guard).await.ok()
     })
     .await

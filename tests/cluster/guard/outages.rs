@@ -117,7 +117,7 @@ async fn behind_a_firewall_only_the_probe_is_registered(plane: &Plane, admin: &A
     }
     assert_eq!(rules(admin, "probe-validate").await, ["churnguard.dev/churnreports"]);
     wait_until_called(guard, false).await;
-    let found = cluster::Guard::find(&admin.client()).await.unwrap();
+    let found = cluster::RegisteredGuard::find(&admin.client()).await.unwrap();
     assert_eq!(found.probe().await.unwrap(), None);
     assert!(found.coverage.problem.as_ref().unwrap().contains("only the probe's rule"));
 

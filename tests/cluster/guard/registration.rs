@@ -116,7 +116,7 @@ async fn edits_by_others_outlast_new_rules(plane: &Plane, admin: &Actor, guard: 
     })
     .await;
     assert!(merged.contains("control-plane") && !merged.contains("kube-system"), "{merged}");
-    let found = churnguard::cluster::Guard::find(&admin.client()).await.unwrap();
+    let found = churnguard::cluster::RegisteredGuard::find(&admin.client()).await.unwrap();
     assert_eq!(found.coverage.foreign_selectors, ["!control-plane"]);
     assert!(found.coverage.covers_namespace("shop") && !found.coverage.covers_namespace("vault"));
 }

@@ -1,15 +1,19 @@
-//! What the tasks of one replica share.
+//! The client, the engine and the state that every task of a replica is given.
 
 use std::sync::Arc;
 
-use k8s_openapi::{api::rbac::v1::ClusterRole, apimachinery::pkg::apis::meta::v1::OwnerReference};
-use kube::{Api, Client, Resource, api::PatchParams};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Error, FIELD_MANAGER, Heartbeat, error::attempt, heartbeat::Vitals, writer::Writer};
+use super::health::ReplicaHealth;
 use crate::{
     clock,
+    cluster::{
+        api::{Error, WriteLimiter, attempt, owner_reference},
+        heartbeat::Heartbeat,
+    },
     engine::{Engine, Notice},
 };
 
@@ -23,11 +27,11 @@ pub enum Placement {
 }
 
 impl Placement {
-    pub(super) fn is_pod(&self) -> bool {
+    pub fn is_pod(&self) -> bool {
         self.own_namespace().is_some()
     }
 
-    pub(super) fn own_namespace(&self) -> Option<&str> {
+    pub fn own_namespace(&self) -> Option<&str> {
         match self {
             Self::Outside => None,
             Self::Pod { namespace, .. } => Some(namespace),
@@ -35,14 +39,14 @@ impl Placement {
     }
 
     /// Outside, `default`: every cluster has it, and nobody can delete it.
-    pub(super) fn lease_namespace(&self) -> &str {
+    pub fn lease_namespace(&self) -> &str {
         self.own_namespace().unwrap_or("default")
     }
 }
 
 /// What a replica is doing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct State {
+pub struct ReplicaState {
     /// It holds the Lease, and has taken over the stored counts.
     pub active: bool,
     /// The probe arrives at this replica, and the full rules are in effect.
@@ -52,7 +56,7 @@ pub struct State {
 }
 
 /// The ties to the part of the process that answers reviews.
-pub struct Hooks {
+pub struct ServerHooks {
     /// How many probes have arrived at this process.
     pub probes: watch::Receiver<u64>,
     /// Takes a notice that came from a watch the way of those from reviews.
@@ -61,30 +65,30 @@ pub struct Hooks {
     pub on_write_error: Box<dyn Fn() + Send + Sync>,
 }
 
-pub(super) struct Context {
+pub struct TaskContext {
     pub client: Client,
     pub engine: Arc<Engine>,
     pub identity: String,
     pub placement: Placement,
     pub probes: watch::Receiver<u64>,
     pub on_notice: Box<dyn Fn(Notice) + Send + Sync>,
-    pub writer: Writer,
-    pub state: watch::Sender<State>,
-    pub vitals: Mutex<Vitals>,
+    pub limiter: WriteLimiter,
+    pub state: watch::Sender<ReplicaState>,
+    pub health: Mutex<ReplicaHealth>,
 }
 
-impl Context {
+impl TaskContext {
     /// Records a fact for the next heartbeat, and passes on whether the guard is being called.
-    pub fn record(&self, fact: impl FnOnce(&mut Vitals)) {
-        let mut vitals = self.vitals.lock();
-        fact(&mut vitals);
-        let called = vitals.is_called();
+    pub fn record(&self, fact: impl FnOnce(&mut ReplicaHealth)) {
+        let mut health = self.health.lock();
+        fact(&mut health);
+        let called = health.is_called();
         self.state.send_if_modified(|state| std::mem::replace(&mut state.called, called) != called);
     }
 
     pub fn heartbeat(&self) -> Heartbeat {
         let mode = self.engine.config().mode.to_string();
-        self.vitals.lock().heartbeat(mode, clock::now().wall)
+        self.health.lock().heartbeat(mode, clock::now().wall)
     }
 
     /// The owners for an object about to be written. While the ClusterRole is gone this fails, so that a guard that
@@ -96,31 +100,4 @@ impl Context {
         let request = owner_reference(&self.client, cluster_role);
         Ok(vec![attempt("read our ClusterRole", request).await?])
     }
-}
-
-/// A reference that has an object collected together with this ClusterRole.
-pub async fn owner_reference(client: &Client, cluster_role: &str) -> kube::Result<OwnerReference> {
-    let roles = Api::<ClusterRole>::all(client.clone());
-    let role = roles.get_metadata(cluster_role).await?;
-    Ok(OwnerReference {
-        api_version: ClusterRole::api_version(&()).into(),
-        kind: ClusterRole::kind(&()).into(),
-        name: cluster_role.into(),
-        uid: role.metadata.uid.unwrap_or_default(),
-        ..OwnerReference::default()
-    })
-}
-
-/// Creates or updates an object by server-side apply, which RBAC can limit to one name even when it creates.
-pub(super) async fn apply<K>(
-    api: &Api<K>,
-    name: &str,
-    object: &(impl serde::Serialize + std::fmt::Debug),
-) -> kube::Result<()>
-where
-    K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug,
-{
-    let params = PatchParams::apply(FIELD_MANAGER).force();
-    let patch = kube::api::Patch::Apply(object);
-    api.patch_metadata(name, &params, &patch).await.map(drop)
 }

@@ -7,11 +7,11 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
-use super::{Error, explain};
+use super::error::{Error, explain};
 
 /// Which cluster to talk to.
 #[derive(clap::Args, Clone, Debug, Default)]
-pub struct Target {
+pub struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -21,7 +21,7 @@ pub struct Target {
 }
 
 /// A client for the target. With no kubeconfig at all, inside a pod, that is the pod's own cluster.
-pub async fn connect(target: &Target) -> Result<Client, Error> {
+pub async fn connect(target: &ClusterArgs) -> Result<Client, Error> {
     let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
     let loaded = match &target.kubeconfig {
         Some(path) => match Kubeconfig::read_from(path) {
@@ -66,7 +66,7 @@ mod tests {
     async fn refusal(kubeconfig: &str, context: Option<&str>) -> String {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, kubeconfig).unwrap();
-        let target = Target { kubeconfig: Some(file.path().into()), context: context.map(String::from) };
+        let target = ClusterArgs { kubeconfig: Some(file.path().into()), context: context.map(String::from) };
         connect(&target).await.err().unwrap().to_string()
     }
 

@@ -45,16 +45,16 @@ impl Error {
         }
     }
 
-    pub(super) fn is_not_found(&self) -> bool {
+    pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Refused { code: 404, .. })
     }
 
-    pub(super) fn is_conflict(&self) -> bool {
+    pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Refused { code: 409, .. })
     }
 
     /// For a request about ChurnReports, where "not found" means that their definition is missing.
-    pub(super) fn or_no_crd(self) -> Self {
+    pub fn or_no_crd(self) -> Self {
         if self.is_not_found() { Self::NoCrd } else { self }
     }
 }
@@ -78,15 +78,17 @@ fn root_cause(error: &dyn std::error::Error) -> String {
 
 /// How long any request but a watch may take. Without a limit, a dead connection would hold its task for ever.
 /// It outlasts the longest timeout that a webhook can be given, so that a probe always learns its fate.
-const PATIENCE: Duration = Duration::from_secs(35);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 
 /// Awaits one request, for a limited time, and names its failure after `action`.
-pub(super) async fn attempt<T>(
+pub async fn attempt<T>(
     action: &'static str,
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, Error> {
-    match tokio::time::timeout(PATIENCE, Box::pin(request)).await {
+    match tokio::time::timeout(REQUEST_TIMEOUT, Box::pin(request)).await {
         Ok(result) => result.map_err(|error| Error::of(action, &error)),
-        Err(_) => Err(Error::Unreachable { action, cause: format!("no answer in {} s", PATIENCE.as_secs()) }),
+        Err(_) => {
+            Err(Error::Unreachable { action, cause: format!("no answer in {} s", REQUEST_TIMEOUT.as_secs()) })
+        }
     }
 }

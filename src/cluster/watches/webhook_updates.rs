@@ -8,39 +8,39 @@ use kube::{
 };
 use serde::Deserialize;
 
-use super::{blame, mirror::Mirror};
+use super::{blame, cache::WatchCache};
 use crate::{
     clock,
-    cluster::{FIELD_MANAGER, context::Context, registration::Stage},
-    compare::Json,
+    cluster::{names::FIELD_MANAGER, registration::configuration_resource, task::TaskContext},
+    compare::{Json, Stage},
     engine::{Operation, Target, Write, Writer},
 };
 
 /// The text of each configuration as last seen, by stage. Text takes a tenth of the memory of a tree.
 #[derive(Default)]
-pub struct Fights([Mirror<String>; 2]);
+pub struct WebhookUpdates([WatchCache<String>; 2]);
 
-impl Fights {
-    pub fn observe(&mut self, context: &Context, stage: Stage, event: &Event<DynamicObject>) {
-        let mirror = &mut self.0[stage as usize];
+impl WebhookUpdates {
+    pub fn observe(&mut self, context: &TaskContext, stage: Stage, event: &Event<DynamicObject>) {
+        let cache = &mut self.0[stage as usize];
         if let Event::Apply(new) = event
-            && let Some(old) = mirror.get("", &new.name_any())
+            && let Some(old) = cache.get("", &new.name_any())
         {
             observe_update(context, stage, old, new);
         }
-        mirror.update(event, |object| text(stage, object));
+        cache.update(event, |object| text(stage, object));
     }
 }
 
 /// The items of a listing lack the type that those of a watch have.
 fn text(stage: Stage, object: &DynamicObject) -> String {
-    let resource = stage.resource();
+    let resource = configuration_resource(stage);
     let type_meta = Some(TypeMeta { api_version: resource.api_version, kind: resource.kind });
     let typed = DynamicObject { types: type_meta, ..object.clone() };
     serde_json::json!(typed).to_string()
 }
 
-fn observe_update(context: &Context, stage: Stage, old: &str, new: &DynamicObject) -> Option<()> {
+fn observe_update(context: &TaskContext, stage: Stage, old: &str, new: &DynamicObject) -> Option<()> {
     #[derive(Deserialize)]
     struct Before {
         metadata: ObjectMeta,
@@ -51,7 +51,7 @@ fn observe_update(context: &Context, stage: Stage, old: &str, new: &DynamicObjec
     if manager == FIELD_MANAGER {
         return None;
     }
-    let (resource, name, new) = (stage.resource(), new.name_any(), text(stage, new));
+    let (resource, name, new) = (configuration_resource(stage), new.name_any(), text(stage, new));
     let write = Write {
         writer: Writer { user: &manager, field_manager: Some(&manager), user_agent: None },
         target: Target {

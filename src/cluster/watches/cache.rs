@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::{Resource, runtime::watcher::Event};
 
-pub struct Mirror<V> {
+pub struct WatchCache<V> {
     /// By [`key`].
     items: BTreeMap<String, V>,
     /// A listing under way, which replaces `items` when it is complete.
@@ -21,13 +21,13 @@ fn key_of(object: &impl Resource) -> String {
     key(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
 }
 
-impl<V> Default for Mirror<V> {
+impl<V> Default for WatchCache<V> {
     fn default() -> Self {
         Self { items: BTreeMap::new(), listing: BTreeMap::new(), listed: false }
     }
 }
 
-impl<V: PartialEq> Mirror<V> {
+impl<V: PartialEq> WatchCache<V> {
     /// Returns whether the summaries may have changed.
     pub fn update<K: Resource>(&mut self, event: &Event<K>, summarise: impl Fn(&K) -> V) -> bool {
         match event {

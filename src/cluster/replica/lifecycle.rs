@@ -1,4 +1,4 @@
-//! One replica's life in a cluster: it waits for the Lease, does the active guard's duties, and hands over.
+//! One replica's life in a cluster: it waits for the Lease, runs the active guard's tasks, and hands over.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,19 +10,17 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Endpoint, Error, Hooks, Placement, State,
-    context::Context,
-    events,
-    heartbeat::Vitals,
-    lease::Election,
-    registration,
-    reports::{self, Publisher},
-    watches::{self, Signals},
-    writer::Writer,
-};
+use super::election::Election;
 use crate::{
     clock,
+    cluster::{
+        api::{Error, WriteLimiter},
+        events,
+        registration::{self, Endpoint},
+        reports::{self, Publisher},
+        task::{Placement, ReplicaHealth, ReplicaState, ServerHooks, Signals, TaskContext},
+        watches,
+    },
     engine::{Engine, Notice},
 };
 
@@ -30,9 +28,9 @@ use crate::{
 const FLUSH_IN_POD: Duration = Duration::from_millis(2_500);
 const FLUSH_OUTSIDE: Duration = Duration::from_secs(10);
 /// For each step of cleaning up. A test suite may well have stopped its API server first.
-const FAREWELL: Duration = Duration::from_secs(5);
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Settings {
+pub struct ReplicaSettings {
     pub client: Client,
     pub engine: Arc<Engine>,
     /// Unique among the replicas: the pod's name.
@@ -40,35 +38,35 @@ pub struct Settings {
     pub placement: Placement,
     /// Where the API server is to call. The registration follows each new value.
     pub endpoint: watch::Receiver<Endpoint>,
-    pub hooks: Hooks,
+    pub hooks: ServerHooks,
 }
 
 /// One replica of the guard.
-pub struct Member {
-    context: Context,
+pub struct Replica {
+    context: TaskContext,
     endpoint: watch::Receiver<Endpoint>,
 }
 
-impl Member {
-    pub fn new(settings: Settings) -> Self {
+impl Replica {
+    pub fn new(settings: ReplicaSettings) -> Self {
         settings.engine.expect_namespaces();
         Self {
             endpoint: settings.endpoint,
-            context: Context {
+            context: TaskContext {
                 client: settings.client,
                 engine: settings.engine,
                 identity: settings.identity,
                 placement: settings.placement,
                 probes: settings.hooks.probes,
                 on_notice: settings.hooks.on_notice,
-                writer: Writer::new(settings.hooks.on_write_error),
+                limiter: WriteLimiter::new(settings.hooks.on_write_error),
                 state: watch::Sender::default(),
-                vitals: Mutex::default(),
+                health: Mutex::default(),
             },
         }
     }
 
-    pub fn state(&self) -> watch::Receiver<State> {
+    pub fn state(&self) -> watch::Receiver<ReplicaState> {
         self.context.state.subscribe()
     }
 
@@ -85,20 +83,20 @@ impl Member {
         if outside {
             let entry = async {
                 registration::refuse_if_occupied(&self.context.client).await?;
-                election.seize().await
+                election.force_acquire().await
             };
             let entered = shutdown.run_until_cancelled(Box::pin(entry)).await;
             entered.transpose()?;
         }
         let outcome = Box::pin(self.serve_terms(&mut election, &mut notices, &shutdown)).await;
-        let farewell = async {
+        let clean_up = async {
             if outside {
                 let address = self.endpoint.borrow().address.clone();
                 registration::unregister(&self.context, &address).await?;
             }
             election.release().await
         };
-        match timeout(FAREWELL, Box::pin(farewell)).await {
+        match timeout(CLEAN_UP_TIMEOUT, Box::pin(clean_up)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::warn!(%error, "could not clean up in the cluster"),
             Err(_) => tracing::warn!("could not clean up in the cluster: it does not answer"),
@@ -113,36 +111,36 @@ impl Member {
         shutdown: &CancellationToken,
     ) -> Result<(), Error> {
         let mut first = true;
-        while let Some(won) = shutdown.run_until_cancelled(Box::pin(election.win())).await {
-            won?;
+        while let Some(acquired) = shutdown.run_until_cancelled(Box::pin(election.acquire())).await {
+            acquired?;
             tracing::info!(identity = self.context.identity, "holding the Lease");
-            let term = Term {
+            let term = LeaseTerm {
                 restore: election.succeeded_another(),
                 // Later terms follow outages, and an API server that has just started refuses everything.
                 strict: std::mem::take(&mut first) && !self.context.placement.is_pod(),
             };
             let outcome = tokio::select! {
                 biased;
-                () = election.hold() => None,
+                () = election.keep_renewing() => None,
                 outcome = self.serve(term, notices, shutdown) => Some(outcome),
             };
-            self.context.record(|vitals| *vitals = Vitals::default());
+            self.context.record(|health| *health = ReplicaHealth::default());
             if let Some(outcome) = outcome {
                 // A replica that is leaving stays active: it answers reviews until its successor does.
                 return outcome;
             }
             tracing::warn!("lost the Lease");
-            if self.context.state.send_replace(State::default()).active {
+            if self.context.state.send_replace(ReplicaState::default()).active {
                 election.caught_up();
             }
         }
         Ok(())
     }
 
-    /// The duties of the active replica. Each term starts its watches afresh, so none is left backing off.
+    /// The tasks of the active replica. Each term starts its watches afresh, so none is left backing off.
     async fn serve(
         &self,
-        term: Term,
+        term: LeaseTerm,
         notices: &mut mpsc::Receiver<Notice>,
         shutdown: &CancellationToken,
     ) -> Result<(), Error> {
@@ -161,31 +159,31 @@ impl Member {
             never = publisher.run(&signals) => match never {},
             never = events::publish(context, notices) => match never {},
         }
-        context.record(|vitals| vitals.rules_lost("the guard is stopping".into()));
-        let patience = if context.placement.is_pod() { FLUSH_IN_POD } else { FLUSH_OUTSIDE };
-        if !matches!(timeout(patience, publisher.flush()).await, Ok(Ok(()))) {
+        context.record(|health| health.rules_lost("the guard is stopping".into()));
+        let limit = if context.placement.is_pod() { FLUSH_IN_POD } else { FLUSH_OUTSIDE };
+        if !matches!(timeout(limit, publisher.flush()).await, Ok(Ok(()))) {
             tracing::warn!("the latest counts of some reports were not stored");
         }
         Ok(())
     }
 
     /// Makes sure that reports can be stored, and carries on from those that are.
-    async fn take_over(&self, term: Term) -> Result<Publisher<'_>, Error> {
+    async fn take_over(&self, term: LeaseTerm) -> Result<Publisher<'_>, Error> {
         let context = &self.context;
         let stored = loop {
-            match reports::open(context).await {
+            match reports::define_and_list(context).await {
                 Ok(stored) => break stored,
                 Err(error @ Error::Forbidden { .. }) if term.strict => return Err(error),
                 Err(error) => {
-                    context.writer.complain("open the reports", &error);
-                    context.record(|vitals| vitals.report_problem = Some(error.to_string()));
+                    context.limiter.log_failure("open the reports", &error);
+                    context.record(|health| health.report_problem = Some(error.to_string()));
                     sleep(Duration::from_secs(2)).await;
                 }
             }
         };
         let publisher = Publisher::new(context, &stored);
         if term.restore {
-            context.engine.restore(reports::combine(stored), clock::now());
+            context.engine.restore(stored.into_report(), clock::now());
         }
         Ok(publisher)
     }
@@ -193,7 +191,7 @@ impl Member {
 
 /// One unbroken spell of holding the Lease.
 #[derive(Clone, Copy)]
-struct Term {
+struct LeaseTerm {
     /// Whether the stored reports are ahead of the engine.
     restore: bool,
     /// Whether a missing right ends the process, for the person who has just started it to see.

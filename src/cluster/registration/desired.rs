@@ -2,13 +2,18 @@
 
 use std::{collections::BTreeSet, fmt, net::SocketAddr};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::{MutatingWebhook, ServiceReference, WebhookClientConfig},
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
+};
 use kube::Resource;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Stage, discovery::Served, rules::Interest};
+use super::{discovery::ServedResources, rules::RuleSpec};
 use crate::{
-    cluster::{ChurnReport, Error, names::digest, probe},
+    cluster::{api::Error, names::digest, probe, reports::ChurnReport},
+    compare::Stage,
     policy::{Config, MODE_KEY, Mode, Rule, qualified},
 };
 
@@ -45,62 +50,79 @@ pub struct Endpoint {
     pub ca_bundle: Vec<u8>,
 }
 
+impl Endpoint {
+    fn client_config(&self, stage: Stage) -> WebhookClientConfig {
+        let path = match stage {
+            Stage::Validating => format!("/validate/{}", self.token),
+            Stage::Mutating => format!("/mutate/{}", self.token),
+        };
+        let ca_bundle = (!self.ca_bundle.is_empty()).then(|| ByteString(self.ca_bundle.clone()));
+        let (url, service) = match self.address.clone() {
+            Address::Url(_) => (Some(format!("{}{path}", self.address)), None),
+            Address::Service { namespace, name, port } => {
+                (None, Some(ServiceReference { namespace, name, port: Some(port.into()), path: Some(path) }))
+            }
+        };
+        WebhookClientConfig { ca_bundle, service, url }
+    }
+}
+
 /// A caller token. The API server allows only lower case in a Service's path.
 pub fn new_token() -> Result<String, Error> {
     Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
 }
 
 /// Everything that the webhooks depend on.
-pub struct Plan<'a> {
+pub struct WebhookInputs<'a> {
     pub endpoint: &'a Endpoint,
     pub config: &'a Config,
     /// Empty, if only the probe is wanted.
-    pub served: &'a Served,
+    pub served: &'a ServedResources,
     pub own_namespace: Option<&'a str>,
 }
 
 /// The webhooks of one configuration.
-pub struct Wanted {
-    pub webhooks: Vec<Value>,
+pub struct DesiredWebhooks {
+    pub webhooks: Vec<MutatingWebhook>,
     /// A probe with this label arrives only once the API server has loaded exactly these webhooks.
     pub revision: String,
 }
 
-impl Plan<'_> {
-    pub fn wanted(&self, stage: Stage) -> Wanted {
+impl WebhookInputs<'_> {
+    pub fn desired(&self, stage: Stage) -> DesiredWebhooks {
         let mut webhooks = match stage {
             Stage::Validating => vec![self.validate()],
             Stage::Mutating => vec![self.annotate(), self.absorb_labelled(), self.absorb()],
         };
         let revision = digest(&json!(webhooks).to_string());
         webhooks.push(self.probe(stage, &revision));
-        Wanted { webhooks, revision }
+        DesiredWebhooks { webhooks, revision }
     }
 
-    fn validate(&self) -> Value {
-        let interest = Interest {
+    fn validate(&self) -> MutatingWebhook {
+        let spec = RuleSpec {
             operations: &["CREATE", "UPDATE", "DELETE"],
             subresources: &["", "status", "scale"],
             scope: "*",
             wants: &|group, resource, sub| self.watches(group, resource, sub),
         };
-        self.webhook(Stage::Validating, VALIDATE, &interest, Vec::new())
+        self.webhook(Stage::Validating, VALIDATE, &spec, Vec::new())
     }
 
-    fn annotate(&self) -> Value {
-        let interest = Interest {
+    fn annotate(&self) -> MutatingWebhook {
+        let spec = RuleSpec {
             operations: &["CREATE"],
             subresources: &[""],
             scope: "*",
             wants: &|group, resource, sub| self.watches(group, resource, sub),
         };
         let name = "annotate.churnguard.dev";
-        self.webhook(Stage::Mutating, name, &interest, Vec::new())
+        self.webhook(Stage::Mutating, name, &spec, Vec::new())
     }
 
     /// Updates in namespaces whose label asks for it. Labelling one takes effect with no write of ours.
-    fn absorb_labelled(&self) -> Value {
-        let interest = Interest {
+    fn absorb_labelled(&self) -> MutatingWebhook {
+        let spec = RuleSpec {
             operations: &["UPDATE"],
             subresources: &["", "status"],
             scope: "Namespaced",
@@ -109,17 +131,17 @@ impl Plan<'_> {
         let acting = Mode::ALL.iter().filter(|mode| mode.acts());
         let terms = vec![term(MODE_KEY, "In", acting.map(|mode| mode.as_str()))];
         let name = "absorb-labelled.churnguard.dev";
-        self.webhook(Stage::Mutating, name, &interest, terms)
+        self.webhook(Stage::Mutating, name, &spec, terms)
     }
 
     /// Updates elsewhere that the default mode or a rule may act on. In audit mode there are none.
-    fn absorb(&self) -> Value {
+    fn absorb(&self) -> MutatingWebhook {
         let by_default = self.config.mode.acts();
         let rules = self.config.rules.iter().filter(|rule| rule.mode.acts()).collect::<Vec<_>>();
         let literals = rules.iter().map(|rule| literal_namespace(rule));
         let named = literals.collect::<Option<Vec<_>>>();
         let named = named.filter(|names| !by_default && !names.is_empty());
-        let interest = Interest {
+        let spec = RuleSpec {
             operations: &["UPDATE"],
             subresources: &["", "status"],
             scope: if named.is_some() { "Namespaced" } else { "*" },
@@ -138,28 +160,35 @@ impl Plan<'_> {
         if let Some(names) = &named {
             terms.push(term(NAME_LABEL, "In", names.iter().map(String::as_str)));
         }
-        self.webhook(Stage::Mutating, "absorb.churnguard.dev", &interest, terms)
+        self.webhook(Stage::Mutating, "absorb.churnguard.dev", &spec, terms)
     }
 
-    fn probe(&self, stage: Stage, revision: &str) -> Value {
+    fn probe(&self, stage: Stage, revision: &str) -> MutatingWebhook {
         let (name, selected) = match stage {
             Stage::Validating => (VALIDATE_PROBE, vec![revision, probe::ANY_REVISION]),
             Stage::Mutating => (MUTATE_PROBE, vec![revision]),
         };
-        let interest =
-            Interest { operations: &["CREATE"], subresources: &[""], scope: "*", wants: &|_, _, _| true };
-        let rule = interest.rule(&[&ChurnReport::group(&())], &[ChurnReport::plural(&()).into()]);
-        let mut webhook = self.common(stage, name);
-        webhook["rules"] = json!([rule]);
-        webhook["objectSelector"] = json!({"matchExpressions": [term(probe::LABEL, "In", selected)]});
-        webhook
+        let spec =
+            RuleSpec { operations: &["CREATE"], subresources: &[""], scope: "*", wants: &|_, _, _| true };
+        let rule = spec.rule(&[&ChurnReport::group(&())], &[ChurnReport::plural(&()).into()]);
+        MutatingWebhook {
+            rules: Some(vec![rule]),
+            object_selector: Some(selector(vec![term(probe::LABEL, "In", selected)])),
+            ..self.common(stage, name)
+        }
     }
 
     fn watches(&self, group: &str, resource: &str, subresource: &str) -> bool {
         self.config.watch.covers_resource(group, resource, subresource)
     }
 
-    fn webhook(&self, stage: Stage, name: &str, interest: &Interest<'_>, mut terms: Vec<Value>) -> Value {
+    fn webhook(
+        &self,
+        stage: Stage,
+        name: &str,
+        spec: &RuleSpec<'_>,
+        mut terms: Vec<LabelSelectorRequirement>,
+    ) -> MutatingWebhook {
         let watch = &self.config.watch;
         let excluded = watch.excluded_namespaces().chain(self.own_namespace);
         terms.push(term(NAME_LABEL, "NotIn", excluded));
@@ -167,36 +196,25 @@ impl Plan<'_> {
             let only = watch.namespaces.iter().map(String::as_str);
             terms.push(term(NAME_LABEL, "In", only));
         }
-        let mut webhook = self.common(stage, name);
-        webhook["rules"] = interest.rules(self.served).into();
-        webhook["namespaceSelector"] = json!({"matchExpressions": terms});
-        webhook
+        MutatingWebhook {
+            rules: Some(spec.rules(self.served)),
+            namespace_selector: Some(selector(terms)),
+            ..self.common(stage, name)
+        }
     }
 
-    fn common(&self, stage: Stage, name: &str) -> Value {
-        let path = format!("/{}/{}", stage.path(), self.endpoint.token);
-        let mut client = match &self.endpoint.address {
-            Address::Url(_) => json!({"url": format!("{}{path}", self.endpoint.address)}),
-            Address::Service { namespace, name, port } => {
-                json!({"service": {"namespace": namespace, "name": name, "port": port, "path": path}})
-            }
-        };
-        if !self.endpoint.ca_bundle.is_empty() {
-            client["caBundle"] = BASE64_STANDARD.encode(&self.endpoint.ca_bundle).into();
+    fn common(&self, stage: Stage, name: &str) -> MutatingWebhook {
+        MutatingWebhook {
+            name: name.to_owned(),
+            client_config: self.endpoint.client_config(stage),
+            admission_review_versions: vec!["v1".to_owned()],
+            side_effects: "NoneOnDryRun".to_owned(),
+            failure_policy: Some("Ignore".to_owned()),
+            timeout_seconds: Some(1),
+            match_policy: Some("Exact".to_owned()),
+            reinvocation_policy: (stage == Stage::Mutating).then(|| "IfNeeded".to_owned()),
+            ..MutatingWebhook::default()
         }
-        let mut webhook = json!({
-            "name": name,
-            "clientConfig": client,
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "NoneOnDryRun",
-            "failurePolicy": "Ignore",
-            "timeoutSeconds": 1,
-            "matchPolicy": "Exact",
-        });
-        if stage == Stage::Mutating {
-            webhook["reinvocationPolicy"] = json!("IfNeeded");
-        }
-        webhook
     }
 }
 
@@ -216,8 +234,20 @@ fn is_label_value(text: &str) -> bool {
 
 /// One value that is not a valid label would have the whole registration refused. No namespace has such a name, and
 /// none has an empty one, which takes its place.
-fn term<'a>(key: &str, operator: &str, values: impl IntoIterator<Item = &'a str>) -> Value {
+fn term<'a>(
+    key: &str,
+    operator: &str,
+    values: impl IntoIterator<Item = &'a str>,
+) -> LabelSelectorRequirement {
     let valid = |value| if is_label_value(value) { value } else { "" };
     let values = values.into_iter().map(valid).collect::<BTreeSet<_>>();
-    json!({"key": key, "operator": operator, "values": values})
+    LabelSelectorRequirement {
+        key: key.to_owned(),
+        operator: operator.to_owned(),
+        values: Some(values.into_iter().map(String::from).collect()),
+    }
+}
+
+fn selector(terms: Vec<LabelSelectorRequirement>) -> LabelSelector {
+    LabelSelector { match_expressions: Some(terms), match_labels: None }
 }

@@ -12,7 +12,11 @@ use kube::{
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{Error, FIELD_MANAGER, Hooks, error::attempt, writer::Writer};
+use crate::cluster::{
+    api::{Error, WriteLimiter, attempt},
+    names::FIELD_MANAGER,
+    task::ServerHooks,
+};
 
 const LABEL: &str = "churnguard.dev/active";
 const SELECTOR: &str = "churnguard.dev/active=true";
@@ -23,16 +27,16 @@ const ACTION: &str = "point the Service at the active replica";
 pub struct ActivePod {
     pods: Api<PartialObjectMeta<Pod>>,
     name: String,
-    writer: Writer,
+    limiter: WriteLimiter,
 }
 
 impl ActivePod {
     /// `name` is the pod that this process runs in.
-    pub fn new(client: Client, namespace: &str, name: &str, hooks: Hooks) -> Self {
+    pub fn new(client: Client, namespace: &str, name: &str, hooks: ServerHooks) -> Self {
         Self {
             pods: Api::namespaced(client, namespace),
             name: name.to_owned(),
-            writer: Writer::new(hooks.on_write_error),
+            limiter: WriteLimiter::new(hooks.on_write_error),
         }
     }
 
@@ -41,19 +45,19 @@ impl ActivePod {
         let labelled = watcher(self.pods.clone(), watcher::Config::default().labels(SELECTOR));
         let mut changes = labelled.default_backoff().ready_chunks(64).boxed();
         loop {
-            self.settle(true).await;
+            self.reconcile(true).await;
             tokio::join!(changes.next(), sleep(PAUSE));
         }
     }
 
     /// Takes the label off this pod, which keeps it when its container restarts.
     pub async fn release(&self) {
-        self.settle(false).await;
+        self.reconcile(false).await;
     }
 
-    async fn settle(&self, active: bool) {
+    async fn reconcile(&self, active: bool) {
         while let Err(error) = self.relabel(active).await {
-            self.writer.complain(ACTION, &error);
+            self.limiter.log_failure(ACTION, &error);
             sleep(PAUSE).await;
         }
     }
@@ -77,7 +81,7 @@ impl ActivePod {
     async fn label(&self, pod: &str, active: bool) -> Result<(), Error> {
         let patch = Patch::Merge(json!({"metadata": {"labels": {LABEL: active.then_some("true")}}}));
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-        match self.writer.write(ACTION, self.pods.patch(pod, &params, &patch)).await {
+        match self.limiter.write(ACTION, self.pods.patch(pod, &params, &patch)).await {
             Err(error) if error.is_not_found() => Ok(()),
             outcome => outcome.map(drop),
         }

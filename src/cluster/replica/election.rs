@@ -1,6 +1,6 @@
 //! Elects the one active replica.
 //!
-//! Every write is conditional on the resourceVersion last read, so two replicas cannot both win. Expiry is measured
+//! Every write is conditional on the resourceVersion last read, so two replicas cannot both hold it. Expiry is measured
 //! on the local monotonic clock from when a renewal was seen, so the clocks of nodes need not agree.
 
 use std::{pin::pin, time::Duration};
@@ -15,46 +15,46 @@ use kube::{
 };
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Error, FIELD_MANAGER, Heartbeat, NAME, context::Context, error::attempt, watches};
+use crate::cluster::{
+    api::{Error, attempt},
+    heartbeat::{Heartbeat, holder},
+    names::{FIELD_MANAGER, NAME},
+    task::{TaskContext, follow},
+};
 
 /// How long a standby waits for a holder that has stopped renewing.
 const DURATION_SECONDS: u8 = 15;
 const DURATION: Duration = Duration::from_secs(DURATION_SECONDS as u64);
 /// A holder that could not renew for this long steps down, well before a standby may step up.
-const FENCE: Duration = Duration::from_secs(10);
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(2);
-/// Short enough that a renewal stuck on a dead connection is tried again before the fence.
+/// Short enough that a renewal stuck on a dead connection is tried again before that deadline.
 const ONE_TRY: Duration = Duration::from_secs(4);
 
-pub(super) fn holder(lease: &Lease) -> Option<&str> {
-    let identity = lease.spec.as_ref()?.holder_identity.as_deref()?;
-    (!identity.is_empty()).then_some(identity)
-}
-
 /// What was last seen of another holder.
-struct Rival {
+struct OtherHolder {
     identity: String,
     renewed: Option<MicroTime>,
     seen: Instant,
 }
 
 pub(super) struct Election<'a> {
-    context: &'a Context,
+    context: &'a TaskContext,
     api: Api<Lease>,
     /// The Lease as we last wrote it, and when that write began.
     held: Option<(Lease, Instant)>,
-    rival: Option<Rival>,
+    other_holder: Option<OtherHolder>,
     /// Whether anybody else may have written reports since this process last did.
     succeeded_another: bool,
 }
 
 impl<'a> Election<'a> {
-    pub fn new(context: &'a Context) -> Self {
+    pub fn new(context: &'a TaskContext) -> Self {
         Self {
             api: Api::namespaced(context.client.clone(), context.placement.lease_namespace()),
             context,
             held: None,
-            rival: None,
+            other_holder: None,
             succeeded_another: true,
         }
     }
@@ -69,15 +69,15 @@ impl<'a> Election<'a> {
     }
 
     /// Takes the Lease whoever holds it, for a caller that knows the holder to be dead.
-    pub async fn seize(&mut self) -> Result<(), Error> {
+    pub async fn force_acquire(&mut self) -> Result<(), Error> {
         let live = self.read().await?;
         self.write(live, &self.context.heartbeat()).await
     }
 
     /// Waits until the Lease is ours. Only a guard outside the cluster gives up, as it has no standby role.
-    pub async fn win(&mut self) -> Result<(), Error> {
+    pub async fn acquire(&mut self) -> Result<(), Error> {
         let ours = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
-        let mut changes = pin!(watches::follow(self.context, self.api.clone(), ours));
+        let mut changes = pin!(follow(self.context, self.api.clone(), ours));
         loop {
             let heartbeat = self.context.heartbeat();
             match timeout(ONE_TRY, self.claim(&heartbeat)).await {
@@ -86,7 +86,7 @@ impl<'a> Election<'a> {
                     return Err(Error::Occupied("another churnguard has taken over this cluster".into()));
                 }
                 Ok(Err(error)) if !error.is_conflict() => {
-                    self.context.writer.complain("write the Lease", &error);
+                    self.context.limiter.log_failure("write the Lease", &error);
                     sleep(RENEWAL).await;
                 }
                 _ => drop(timeout(RENEWAL, changes.next()).await),
@@ -95,7 +95,7 @@ impl<'a> Election<'a> {
     }
 
     /// Renews the Lease, with a fresh heartbeat each time, and returns when it can no longer be counted on.
-    pub async fn hold(&mut self) {
+    pub async fn keep_renewing(&mut self) {
         let mut previous = None;
         let mut due = Instant::now();
         while let Some((_, renewed)) = self.held {
@@ -108,7 +108,7 @@ impl<'a> Election<'a> {
             tokio::select! {
                 // A process that wakes from a freeze must step down before it does anything else.
                 biased;
-                () = sleep_until(renewed + FENCE) => return,
+                () = sleep_until(renewed + RENEW_DEADLINE) => return,
                 outcome = renewal => match outcome {
                     Ok(Ok(true)) => previous = Some(Timestamp::now()),
                     Ok(Ok(false)) => return,
@@ -123,20 +123,20 @@ impl<'a> Election<'a> {
         let Some(mut lease) = self.read_own().await? else {
             return Ok(());
         };
-        let writer = &self.context.writer;
+        let limiter = &self.context.limiter;
         if self.context.placement.is_pod() {
             lease.spec.get_or_insert_default().holder_identity = None;
             self.context.heartbeat().write(&mut lease);
             let params = post_params();
             let request = self.api.replace(NAME, &params, &lease);
-            writer.write_now("release the Lease", request).await?;
+            limiter.write_now("release the Lease", request).await?;
         } else {
             let params = DeleteParams::default().preconditions(Preconditions {
                 resource_version: lease.metadata.resource_version,
                 uid: None,
             });
             let request = self.api.delete(NAME, &params);
-            writer.write_now("delete the Lease", request).await?;
+            limiter.write_now("delete the Lease", request).await?;
         }
         Ok(())
     }
@@ -174,8 +174,8 @@ impl<'a> Election<'a> {
         if let Some(lease) = &live {
             self.note_holder(lease);
         }
-        let alive = |rival: &Rival| rival.seen.elapsed() < DURATION;
-        if self.rival.as_ref().is_some_and(alive) {
+        let alive = |other_holder: &OtherHolder| other_holder.seen.elapsed() < DURATION;
+        if self.other_holder.as_ref().is_some_and(alive) {
             return Ok(false);
         }
         self.write(live, heartbeat).await.map(|()| true)
@@ -186,10 +186,12 @@ impl<'a> Election<'a> {
         let ours = identity == Some(&self.context.identity);
         self.succeeded_another |= !ours;
         let renewed = lease.spec.as_ref().and_then(|spec| spec.renew_time.clone());
-        let known = self.rival.take();
-        self.rival = identity.filter(|_| !ours).map(|identity| {
-            let unchanged = |rival: &Rival| rival.identity == identity && rival.renewed == renewed;
-            known.filter(unchanged).unwrap_or_else(|| Rival {
+        let known = self.other_holder.take();
+        self.other_holder = identity.filter(|_| !ours).map(|identity| {
+            let unchanged = |other_holder: &OtherHolder| {
+                other_holder.identity == identity && other_holder.renewed == renewed
+            };
+            known.filter(unchanged).unwrap_or_else(|| OtherHolder {
                 identity: identity.into(),
                 renewed,
                 seen: Instant::now(),
@@ -221,9 +223,9 @@ impl<'a> Election<'a> {
                 self.api.create(&post_params(), &lease).await
             }
         };
-        let writer = &self.context.writer;
-        self.held = Some((writer.write_now("write the Lease", request).await?, began));
-        self.rival = None;
+        let limiter = &self.context.limiter;
+        self.held = Some((limiter.write_now("write the Lease", request).await?, began));
+        self.other_holder = None;
         Ok(())
     }
 }

@@ -14,9 +14,14 @@ use kube::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{Error, FIELD_MANAGER, Hooks, NAME, error::attempt, new_token, owner_reference, writer::Writer};
 use crate::{
     clock,
+    cluster::{
+        api::{Error, WriteLimiter, attempt, owner_reference},
+        names::{FIELD_MANAGER, NAME},
+        registration::new_token,
+        task::ServerHooks,
+    },
     tls::{
         self, Identity,
         rotation::{Entries, Schedule},
@@ -37,43 +42,43 @@ pub struct Credentials {
     pub certificate: Option<(Identity, Vec<u8>)>,
 }
 
-pub struct Keeper {
+pub struct CredentialsSecret {
     client: Client,
     secrets: Api<Secret>,
     schedule: Option<Schedule>,
-    writer: Writer,
+    limiter: WriteLimiter,
 }
 
-impl Keeper {
+impl CredentialsSecret {
     /// With no `schedule`, the Secret holds the token alone.
-    pub fn new(client: Client, namespace: &str, schedule: Option<Schedule>, hooks: Hooks) -> Self {
+    pub fn new(client: Client, namespace: &str, schedule: Option<Schedule>, hooks: ServerHooks) -> Self {
         Self {
             secrets: Api::namespaced(client.clone(), namespace),
             client,
             schedule,
-            writer: Writer::new(hooks.on_write_error),
+            limiter: WriteLimiter::new(hooks.on_write_error),
         }
     }
 
     /// Passes on what is stored, at the start and whenever it changes. It ends only if no certificate can be made.
-    pub async fn run(&self, mut take_up: impl FnMut(Credentials)) -> tls::Error {
+    pub async fn run(&self, mut on_change: impl FnMut(Credentials)) -> tls::Error {
         let ours = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
         let changes = watcher(self.secrets.clone(), ours).default_backoff();
         let mut changes = changes.ready_chunks(64).boxed();
         let mut known = Entries::new();
         loop {
-            let due_in = match self.settle().await {
-                Ok(settled) => {
-                    if settled.entries != known {
-                        known = settled.entries;
-                        take_up(settled.credentials);
+            let due_in = match self.reconcile().await {
+                Ok(contents) => {
+                    if contents.entries != known {
+                        known = contents.entries;
+                        on_change(contents.credentials);
                     }
-                    settled.due_in.min(RECHECK)
+                    contents.due_in.min(RECHECK)
                 }
-                Err(Failure::Certificate(error)) => return error,
-                Err(Failure::Cluster(error)) => {
+                Err(SecretError::Certificate(error)) => return error,
+                Err(SecretError::Cluster(error)) => {
                     if !error.is_conflict() {
-                        self.writer.complain(ACTION, &error);
+                        self.limiter.log_failure(ACTION, &error);
                     }
                     Duration::ZERO
                 }
@@ -83,24 +88,24 @@ impl Keeper {
     }
 
     /// Reads the Secret, and writes it if anything is missing or due.
-    async fn settle(&self) -> Result<Settled, Failure> {
+    async fn reconcile(&self) -> Result<SecretContents, SecretError> {
         let mut secret = match attempt(ACTION, self.secrets.get_opt(NAME)).await? {
             Some(secret) => secret,
             None => self.create().await?,
         };
         let stored = secret.data.take().into_iter().flatten();
         let stored: Entries = stored.map(|(key, value)| (key, value.0)).collect();
-        let settled = self.complete(stored.clone())?;
-        if settled.entries != stored {
-            let entries = settled.entries.clone().into_iter();
+        let contents = self.complete(stored.clone())?;
+        if contents.entries != stored {
+            let entries = contents.entries.clone().into_iter();
             secret.data = Some(entries.map(|(key, value)| (key, ByteString(value))).collect());
             let params =
                 PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
             let update = self.secrets.replace(NAME, &params, &secret);
-            let written = self.writer.write(ACTION, update).await?;
+            let written = self.limiter.write(ACTION, update).await?;
             tracing::info!(secret = written.name_any(), "credentials renewed");
         }
-        Ok(settled)
+        Ok(contents)
     }
 
     /// Creates it empty. Only an apply can be limited to one name by RBAC, and an apply of data could
@@ -118,11 +123,11 @@ impl Keeper {
         });
         let params = PatchParams::apply(FIELD_MANAGER);
         let apply = self.secrets.patch(NAME, &params, &empty);
-        self.writer.write(ACTION, apply).await
+        self.limiter.write(ACTION, apply).await
     }
 
     /// Entries that it has no use for stay, since a replica with other settings may need them during an upgrade.
-    fn complete(&self, mut entries: Entries) -> Result<Settled, Failure> {
+    fn complete(&self, mut entries: Entries) -> Result<SecretContents, SecretError> {
         let token = match entries.get(TOKEN).and_then(|text| valid_token(text)) {
             Some(token) => token.to_owned(),
             None => new_token()?,
@@ -136,18 +141,18 @@ impl Keeper {
             certificate = Some((keyring.identity()?, keyring.bundle()));
             due_in = schedule.due_in(&keyring, now);
         }
-        Ok(Settled { entries, credentials: Credentials { token, certificate }, due_in })
+        Ok(SecretContents { entries, credentials: Credentials { token, certificate }, due_in })
     }
 }
 
-struct Settled {
+struct SecretContents {
     entries: Entries,
     credentials: Credentials,
     due_in: Duration,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum SecretError {
     #[error(transparent)]
     Cluster(#[from] Error),
     #[error(transparent)]
