@@ -7,14 +7,14 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt as _};
 
 use super::filter::Filter;
-use crate::cluster::{Coverage, Error, RegisteredGuard};
+use crate::cluster::{Coverage, Error, RegisteredGuard, attempt};
 use crate::policy::{Glob, MODE_KEY, Mode, qualified};
 
 /// The namespaces that a label selector picks, each with its mode label.
 async fn namespaces(client: &Client, selector: &str) -> Result<BTreeMap<String, Option<String>>, Error> {
     let api = Api::<Namespace>::all(client.clone());
-    let listed = api.list_metadata(&ListParams::default().labels(selector)).await;
-    let listed = listed.map_err(|error| Error::of("list namespaces", &error))?;
+    let listed =
+        attempt("list namespaces", api.list_metadata(&ListParams::default().labels(selector))).await?;
     Ok(listed.iter().map(|one| (one.name_any(), one.labels().get(MODE_KEY).cloned())).collect())
 }
 
@@ -162,4 +162,21 @@ pub async fn require_resources(
         return Err(Error::Blind(format!("--resource {pattern} would match nothing: {why}")));
     }
     Ok(notes)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{net::TcpListener, time::Duration};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_that_never_answers_is_given_up() {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", silent.local_addr().unwrap());
+        let client = Client::try_from(kube::Config::new(url.parse().unwrap())).unwrap();
+        let listed = tokio::time::timeout(Duration::from_mins(1), mode_labels(&client)).await.unwrap();
+        let message = listed.unwrap_err().to_string();
+        assert!(message.contains("list namespaces: no answer in"), "{message}");
+    }
 }

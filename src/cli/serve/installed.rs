@@ -1,10 +1,11 @@
 //! `serve --in-cluster`: one replica of an installed guard, from its first certificate to its handover.
 
-use std::{fs, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use kube::Client;
 use tokio::{
+    fs,
     sync::watch,
     time::{sleep, timeout},
 };
@@ -171,7 +172,8 @@ async fn trust_files(
     };
     let mut served = certificate.changes();
     loop {
-        let ca = fs::read(dir.join("ca.crt")).unwrap_or_default();
+        // The Lease is renewed by the same task, which a stalled volume must not hold up.
+        let ca = fs::read(dir.join("ca.crt")).await.unwrap_or_default();
         let mut bundle = tls::certificates_only(&ca).unwrap_or_default();
         if let Some(identity) = &*served.borrow_and_update() {
             bundle.extend(identity.chain_pem());
@@ -180,5 +182,33 @@ async fn trust_files(
             publish.send_modify(|endpoint| endpoint.ca_bundle = bundle);
         }
         let _ = timeout(POLL, served.changed()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{process::Command, sync::mpsc, thread};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_stalled_read_of_the_ca_file_holds_up_nothing_else() {
+        let dir = tempfile::tempdir().unwrap();
+        let pipe = dir.path().join("ca.crt");
+        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        // A read of a named pipe blocks until somebody writes to it.
+        let (went_on, heard) = mpsc::channel();
+        let writer = thread::spawn(move || {
+            let in_time = heard.recv_timeout(Duration::from_secs(30)).is_ok();
+            std::fs::write(pipe, "").unwrap();
+            in_time
+        });
+        let address = Address::Url(([127, 0, 0, 1], 0).into());
+        let endpoint = watch::Sender::new(Endpoint { address, token: String::new(), ca_bundle: Vec::new() });
+        let certificate = Resolver::default();
+        let mut reading = std::pin::pin!(trust_files(Some(dir.path()), &certificate, &endpoint));
+        assert!(futures::poll!(&mut reading).is_pending());
+        let _ = went_on.send(());
+        assert!(writer.join().unwrap());
     }
 }

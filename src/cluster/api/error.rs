@@ -78,7 +78,7 @@ fn root_cause(error: &dyn std::error::Error) -> String {
 
 /// How long any request but a watch may take. Without a limit, a dead connection would hold its task for ever.
 /// It outlasts the longest timeout that a webhook can be given, so that a probe always learns its fate.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 35 });
 
 /// Awaits one request, for a limited time, and names its failure after `action`.
 pub async fn attempt<T>(
