@@ -8,7 +8,7 @@ use axum::{
     response::Response,
 };
 use churnguard::{
-    cli::serve::listen::Address,
+    cli::serve::listen::ListenAddress,
     server::{Control, Metrics, body::Budget, connections, port::Port, response},
     tls::{Resolver, files},
 };
@@ -34,11 +34,11 @@ async fn allow(State(budget): State<Arc<Budget>>, request: Request) -> Response 
 }
 
 pub async fn serve() {
-    let listener = Address::One((Ipv4Addr::LOCALHOST, 0).into()).bind().unwrap();
+    let listener = ListenAddress::One((Ipv4Addr::LOCALHOST, 0).into()).bind().unwrap();
     let (address, certs) = (listener.local_addr().unwrap(), Path::new("certs"));
     files::ensure(certs, address.ip(), jiff::Timestamp::now()).unwrap();
     let resolver = Arc::<Resolver>::default();
-    resolver.set(files::Pair::read(certs).unwrap().identity().unwrap());
+    resolver.set(files::PemFiles::read(certs).unwrap().identity().unwrap());
     let control = Arc::<Control>::default();
     control.open(None);
     let port = Port::secure(listener, resolver.acceptor().unwrap(), control, &Metrics::new());

@@ -3,7 +3,7 @@
 use std::{fs, net::Ipv4Addr, path::Path, sync::Arc};
 
 use churnguard::{
-    cli::serve::listen::Address,
+    cli::serve::listen::ListenAddress,
     engine::Engine,
     policy::Config,
     server::{Control, Metrics, Webhook, body::Budget, port::Port},
@@ -26,11 +26,11 @@ pub fn webhook(config: &str) -> Webhook {
 
 /// A free port with a new certificate, which is left in `certs`.
 pub fn secure_port(certs: &Path, control: Arc<Control>) -> (Port, Endpoint) {
-    let listener = Address::One((Ipv4Addr::LOCALHOST, 0).into()).bind().unwrap();
+    let listener = ListenAddress::One((Ipv4Addr::LOCALHOST, 0).into()).bind().unwrap();
     let address = listener.local_addr().unwrap();
     files::ensure(certs, address.ip(), jiff::Timestamp::now()).unwrap();
     let resolver = Arc::<Resolver>::default();
-    resolver.set(files::Pair::read(certs).unwrap().identity().unwrap());
+    resolver.set(files::PemFiles::read(certs).unwrap().identity().unwrap());
     let trusted = fs::read(files::certificate_path(certs)).unwrap();
     let port = Port::secure(listener, resolver.acceptor().unwrap(), control, &Metrics::new());
     (port, Endpoint::new(address, &trusted))

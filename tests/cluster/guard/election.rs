@@ -13,7 +13,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{mutating, validating};
 use crate::harness::*;
 
-struct Replica {
+struct TestReplica {
     name: String,
     state: watch::Receiver<ReplicaState>,
     shutdown: CancellationToken,
@@ -21,7 +21,7 @@ struct Replica {
     task: AbortOnDropHandle<()>,
 }
 
-impl Replica {
+impl TestReplica {
     fn start(admin: &Actor, name: String, port: &Port) -> Self {
         let endpoint =
             Endpoint { address: Address::Url(port.addr()), token: "abc".into(), ca_bundle: Vec::new() };
@@ -45,7 +45,7 @@ impl Replica {
 }
 
 /// Waits for a replica to become active, and checks for two renewals that it is the only one.
-async fn sole_leader(admin: &Actor, replicas: &mut Vec<Replica>) -> Replica {
+async fn sole_leader(admin: &Actor, replicas: &mut Vec<TestReplica>) -> TestReplica {
     let active = || {
         let mut active = (0..replicas.len()).filter(|index| replicas[*index].state.borrow().active);
         let first = active.next();
@@ -66,7 +66,7 @@ async fn sole_leader(admin: &Actor, replicas: &mut Vec<Replica>) -> Replica {
 async fn one_replica_leads_through_a_race_a_deleted_lease_a_handover_and_a_crash() {
     let plane = Plane::start().await;
     let (admin, port) = (plane.admin().await, Port::reserve());
-    let start = |number| Replica::start(&admin, format!("replica-{number}"), &port);
+    let start = |number| TestReplica::start(&admin, format!("replica-{number}"), &port);
     let mut replicas: Vec<_> = (0..4).map(start).collect();
 
     let first = sole_leader(&admin, &mut replicas).await;

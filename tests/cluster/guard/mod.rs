@@ -94,8 +94,8 @@ async fn no_ops(actor: &Actor, name: &str, times: u64) {
 
 /// The findings in the stored ChurnReports. There are none while those cannot be listed.
 async fn stored_findings(admin: &Actor) -> Vec<Finding> {
-    let listed = list_reports(&admin.client()).await;
-    listed.unwrap_or_default().findings
+    let listed = ReportListing::fresh(&admin.client()).await;
+    listed.unwrap_or_default().into_report().findings
 }
 
 async fn wait_for_count(admin: &Actor, controller: &Actor, count: u64) {
