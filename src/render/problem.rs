@@ -79,7 +79,7 @@ pub fn group(findings: &[Finding]) -> Vec<Problem<'_>> {
     let mut places = HashMap::with_capacity(sorted.len());
     for finding in sorted {
         let key = (
-            FindingKey { controller: "", namespace: "", ..finding.key() },
+            FindingKey { controller: "", opponent: None, namespace: "", ..finding.key() },
             role(&finding.controller),
             finding.opponent.as_deref().map(role),
             // Each dangling registration is mended by a command of its own.

@@ -2,11 +2,13 @@
 
 use std::cmp::Ordering;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::evidence::{Cost, RecentWrite, Timeline};
 use super::named_enum;
+use super::suspect::Suspect;
 
 named_enum! {
     /// The kind of churn.
@@ -48,10 +50,29 @@ named_enum! {
         Rewrite = "rewrite",
         BackAndForth = "back_and_forth",
         Replacement = "replacement",
+        Message = "message",
+        // Of `recreate`, where the finding is the deleter's, since the creator only puts the object back.
+        Deletion = "deletion",
+        // Of `runaway`.
+        FailedPods = "failed_pods",
         // Of `failing`.
         Conflict = "conflict",
         AlreadyExists = "already_exists",
         NotFound = "not_found",
+        Invalid = "invalid",
+        Forbidden = "forbidden",
+        TooManyRequests = "too_many_requests",
+        ServerError = "server_error",
+        Refused = "refused",
+    }
+}
+
+named_enum! {
+    /// What the mode `enforce` does, or would do, to the writes of a finding.
+    UnderEnforce {
+        Allowed = "allowed",
+        Absorbed = "absorbed",
+        Rejected = "rejected",
     }
 }
 
@@ -93,6 +114,9 @@ pub struct Finding {
     /// `status` or `scale`, where the writes go to a subresource.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subresource: Option<String>,
+    /// The cluster, where one audit log holds several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
     /// The namespace. Empty for cluster-scoped objects.
     #[serde(default)]
     pub namespace: String,
@@ -103,7 +127,7 @@ pub struct Finding {
     pub object_count: u64,
     /// How many times it happened, including the times that led up to the finding.
     pub count: u64,
-    /// The average rate of the latest spell of churn.
+    /// The rate over the last five minutes.
     pub rate_per_minute: f64,
     /// How many requests the guard rejected.
     #[serde(default)]
@@ -115,6 +139,9 @@ pub struct Finding {
     pub first_seen: Timestamp,
     /// When it last happened.
     pub last_seen: Timestamp,
+    /// When it last began, after a pause of five minutes or more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub active_since: Option<Timestamp>,
     /// Whether it has stopped.
     #[serde(default)]
     pub ended: bool,
@@ -136,9 +163,27 @@ pub struct Finding {
     /// For `runaway`: the owner, as `Kind/name`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
+    /// For `no_op`: where what was sent differs from what is stored. Empty if nowhere, and absent if not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspects: Option<Vec<Suspect>>,
     /// What to do about it.
     #[serde(default)]
     pub advice: String,
+    /// What the mode `enforce` does, or would do, to these writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub under_enforce: Option<UnderEnforce>,
+    /// Why, in a sentence.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub under_enforce_reason: String,
+    /// Its last few writes, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recent: Vec<RecentWrite>,
+    /// Its counts by minute for the hour up to `lastSeen`, or across a whole audit log.
+    #[serde(default, skip_serializing_if = "Timeline::is_empty")]
+    pub timeline: Timeline,
+    /// What it has cost.
+    #[serde(default)]
+    pub cost: Cost,
 }
 
 /// What stays the same while a finding grows: two reports hold the same finding if this is equal.
@@ -146,6 +191,8 @@ pub struct Finding {
 pub struct FindingKey<'a> {
     pub kind: FindingKind,
     pub controller: &'a str,
+    pub opponent: Option<&'a str>,
+    pub cluster: Option<&'a str>,
     pub resource: &'a str,
     pub subresource: Option<&'a str>,
     pub namespace: &'a str,
@@ -159,6 +206,8 @@ impl Finding {
         FindingKey {
             kind: self.kind,
             controller: &self.controller,
+            opponent: self.opponent.as_deref(),
+            cluster: self.cluster.as_deref(),
             resource: &self.resource,
             subresource: self.subresource.as_deref(),
             namespace: &self.namespace,
@@ -166,6 +215,37 @@ impl Finding {
             fields: &self.fields,
             unproven: self.unproven,
         }
+    }
+
+    /// Brings the rates of a stored finding up to `now`.
+    pub fn refresh_rates(&mut self, now: Timestamp) {
+        let rate = match self.active_since {
+            Some(since) if self.timeline.step_seconds == 60 => self.timeline.rate_per_minute(since, now),
+            _ if now.duration_since(self.last_seen) > SignedDuration::from_mins(5) => 0.0,
+            _ => self.rate_per_minute,
+        };
+        self.set_rate(rate);
+    }
+
+    /// Sets the present rate, and the costs that follow from it.
+    pub fn set_rate(&mut self, per_minute: f64) {
+        let count = self.count.max(1) as f64;
+        let hours = self.last_seen.duration_since(self.first_seen).as_secs_f64() / 3600.0;
+        let per_hour = if per_minute > 0.0 { per_minute * 60.0 } else { count / hours.max(1.0) };
+        self.rate_per_minute = per_minute;
+        if self.kind != FindingKind::Dangling {
+            self.cost.requests_per_hour = (per_hour * 100.0).round() / 100.0;
+            self.cost.stored_bytes_per_hour = (per_hour * self.cost.stored_bytes as f64 / count).round();
+        }
+    }
+
+    /// Whether it is still keeping its own pace. A burst stops doing so long before it counts as ended.
+    pub fn is_running(&self, now: Timestamp) -> bool {
+        let life = self.last_seen.duration_since(self.first_seen).as_secs_f64();
+        let period = life / self.count.saturating_sub(1).max(1) as f64;
+        let silence = now.duration_since(self.last_seen).as_secs_f64();
+        // A rejected controller backs off for about a minute.
+        !self.ended && (self.kind == FindingKind::Dangling || silence <= (3.0 * period).max(75.0))
     }
 
     /// Orders ongoing before ended, then by severity, then by count.

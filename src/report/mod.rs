@@ -3,12 +3,18 @@
 //! These types are the stored format of a `ChurnReport` and the output of `-o json`, and their doc
 //! comments are the schema's field descriptions. Add fields with defaults; never rename one.
 
+mod evidence;
 mod finding;
+mod suspect;
+mod text;
 mod totals;
 
 use serde::{Deserialize, Serialize};
 
-pub use finding::{Cause, FieldValues, Finding, FindingKey, FindingKind, Severity};
+pub use evidence::{Cost, RecentWrite, Timeline};
+pub use finding::{Cause, FieldValues, Finding, FindingKey, FindingKind, Severity, UnderEnforce};
+pub use suspect::{Mismatch, Suspect};
+pub use text::{is_unprintable, printable};
 pub use totals::{Action, Controller, Totals, Verdict};
 
 /// The API group and resource under which reports are stored.

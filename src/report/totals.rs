@@ -67,6 +67,8 @@ pub struct Totals {
     pub absorbed: u64,
     /// Requests that were rejected.
     pub rejected: u64,
+    /// Of the changes, those that are part of a finding, such as a fight.
+    pub churning_changes: u64,
 }
 
 impl Totals {
@@ -93,6 +95,11 @@ impl Totals {
         self.no_op.saturating_add(self.cosmetic).saturating_add(self.recreate)
     }
 
+    /// The share of its writes that were wasted, from 0 to 1.
+    pub fn wasted_share(&self) -> f64 {
+        (self.churn().saturating_add(self.churning_changes) as f64 / self.reviews().max(1) as f64).min(1.0)
+    }
+
     pub fn reviews(&self) -> u64 {
         self.churn().saturating_add(self.changed).saturating_add(self.unexamined)
     }
@@ -108,6 +115,7 @@ impl Totals {
             annotated: with(self.annotated, other.annotated),
             absorbed: with(self.absorbed, other.absorbed),
             rejected: with(self.rejected, other.rejected),
+            churning_changes: with(self.churning_changes, other.churning_changes),
         }
     }
 }
