@@ -19,12 +19,16 @@ pub struct Filter {
     #[arg(short, long, value_name = "GLOB", value_parser = glob, value_delimiter = ',', help_heading = HEADING)]
     namespace: Vec<Glob>,
 
+    /// All namespaces, which is the default. It overrides an earlier -n
+    #[arg(short = 'A', long, overrides_with = "namespace", help_heading = HEADING)]
+    all_namespaces: bool,
+
     /// Only this resource, such as deployments or deployments.apps
     #[arg(long, value_name = "GLOB", value_parser = glob, value_delimiter = ',', help_heading = HEADING)]
     resource: Vec<Glob>,
 
     /// Only this kind of finding: recreate, no_op, cosmetic, fight, hot, runaway, dangling or (in scan) failing
-    #[arg(long, value_delimiter = ',', help_heading = HEADING)]
+    #[arg(long, value_parser = kind, value_delimiter = ',', help_heading = HEADING)]
     kind: Vec<FindingKind>,
 
     /// Only this severity or worse: low, medium or high
@@ -38,6 +42,13 @@ fn glob(pattern: &str) -> Result<Glob, &'static str> {
         "" => Err("it is empty, and would match nothing"),
         _ => Ok(pattern.to_owned().into()),
     }
+}
+
+/// Also takes `no-op`, as prose spells it, and `NoOp`.
+fn kind(text: &str) -> Result<FindingKind, String> {
+    let letters = |text: &str| text.replace(['-', '_'], "").to_lowercase();
+    let known = FindingKind::ALL.iter().find(|kind| letters(kind.as_str()) == letters(text));
+    known.copied().map_or_else(|| text.parse(), Ok)
 }
 
 fn any<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
@@ -158,6 +169,9 @@ mod tests {
             ("--resource deployments.apps", 1),
             ("--resource secrets", 0),
             ("--kind no_op,fight", 1),
+            ("--kind no-op,Fight", 1),
+            ("--kind NoOp", 0),
+            ("-n ops -A", 1),
             ("--kind fight -n ops", 0),
             ("--severity low", 1),
             ("--severity medium", 1),
@@ -172,7 +186,7 @@ mod tests {
 
     #[test]
     fn values_that_could_match_nothing_are_refused() {
-        for flags in ["--controller=", "--namespace=", "--kind noop", "--severity critical"] {
+        for flags in ["--controller=", "--namespace=", "--kind nop", "--severity critical"] {
             assert!(parse(flags).is_err(), "{flags}");
         }
     }

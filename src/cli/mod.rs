@@ -6,6 +6,7 @@ mod doctor;
 mod engine;
 mod filter;
 mod gate;
+mod leading_flags;
 pub mod output;
 mod scan;
 mod scope;
@@ -50,6 +51,8 @@ enum Command {
         /// The shell to complete in
         shell: clap_complete::Shell,
     },
+    /// Print the version of this program
+    Version,
 }
 
 impl Command {
@@ -62,13 +65,16 @@ impl Command {
             Self::Doctor(args) => block_on(doctor::run(args)),
             Self::Scan(args) => scan::run(&args),
             Self::Completions { shell } => completions(shell),
+            Self::Version => print(&Cli::command().render_version()).map(|()| ExitCode::SUCCESS),
         }
     }
 }
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let matches = Cli::command().bin_name(invoked_as()).get_matches();
+    let parser = Cli::command().bin_name(invoked_as());
+    let arguments = leading_flags::after_subcommand(&parser, std::env::args_os().collect());
+    let matches = parser.get_matches_from(arguments);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.command.run().unwrap_or_else(|error| {
         print_error(&format!("{error:#}"));

@@ -21,9 +21,12 @@ use crate::cluster::{
 use crate::policy::Mode;
 
 pub async fn run(args: &Args, kubeconfig: &Path, guard: RunningGuard) -> Result<()> {
-    let client =
-        cluster::connect(&ClusterArgs { kubeconfig: Some(kubeconfig.into()), context: args.context.clone() })
-            .await?;
+    let client = cluster::connect(&ClusterArgs {
+        kubeconfig: Some(kubeconfig.into()),
+        context: args.context.clone(),
+        ..ClusterArgs::default()
+    })
+    .await?;
     guard.serve_certificate_files(args, IfMissing::Create)?;
     let mut certificates = guard.certificate.changes();
     let certificate = certificates.borrow_and_update().clone();

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
@@ -9,38 +10,71 @@ use kube::{
 
 use super::error::{Error, explain};
 
-/// Which cluster to talk to.
+const HEADING: &str = "Finding the cluster, as in kubectl";
+
+/// Which cluster to talk to, and as whom.
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
     pub context: Option<String>,
+    /// The kubeconfig cluster [default: the context's]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    pub cluster: Option<String>,
+    /// The kubeconfig user [default: the context's]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    pub user: Option<String>,
+    /// Impersonate this user or service account
+    #[arg(long = "as", value_name = "USER", value_parser = NonEmptyStringValueParser::new(), help_heading = HEADING)]
+    pub as_user: Option<String>,
+    /// Impersonate this group too. Repeat it for several
+    #[arg(long, value_name = "GROUP", requires = "as_user", help_heading = HEADING)]
+    pub as_group: Vec<String>,
+    /// Impersonate this UID too
+    #[arg(long, value_name = "UID", requires = "as_user", help_heading = HEADING)]
+    pub as_uid: Option<String>,
 }
 
-/// A client for the target. With no kubeconfig at all, inside a pod, that is the pod's own cluster.
-pub async fn connect(target: &ClusterArgs) -> Result<Client, Error> {
-    let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
-    let loaded = match &target.kubeconfig {
-        Some(path) => match Kubeconfig::read_from(path) {
-            Ok(file) => Config::from_custom_kubeconfig(file, &options).await,
-            Err(error) => Err(error),
-        },
-        None => Config::from_kubeconfig(&options).await,
-    };
-    let named = target.kubeconfig.is_some() || target.context.is_some();
-    let mut config = match loaded {
-        Ok(config) => config,
-        Err(error @ (KubeconfigError::FindPath | KubeconfigError::ReadConfig(..))) if !named => {
-            Config::incluster().map_err(|_| no_cluster(&error))?
+impl ClusterArgs {
+    /// The address and the credentials. With no kubeconfig at all, inside a pod, those are the pod's own.
+    pub async fn config(&self) -> Result<Config, Error> {
+        let named = self.kubeconfig.is_some() || [&self.context, &self.cluster, &self.user] != [&None; 3];
+        let mut config = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(file) => self.select(file).await?,
+            Err(error @ (KubeconfigError::FindPath | KubeconfigError::ReadConfig(..))) if !named => {
+                Config::incluster().map_err(|_| no_cluster(&error))?
+            }
+            Err(error) => return Err(no_cluster(&error)),
+        };
+        if self.as_user.is_some() {
+            config.auth_info.impersonate.clone_from(&self.as_user);
+            config.auth_info.impersonate_uid.clone_from(&self.as_uid);
+            config.auth_info.impersonate_groups = Some(self.as_group.clone());
         }
-        Err(error) => return Err(no_cluster(&error)),
-    };
-    // kube would repeat a throttled request fifteen times, outside our limit on writes.
-    config.default_retry = false;
-    Client::try_from(config).map_err(|error| Error::NoCluster(explain(&error)))
+        // kube would repeat a throttled request fifteen times, outside our limit on writes.
+        config.default_retry = false;
+        Ok(config)
+    }
+
+    async fn select(&self, file: Kubeconfig) -> Result<Config, Error> {
+        // For a user that it cannot find, kube would go on with no credentials.
+        if let Some(user) = &self.user
+            && !file.auth_infos.iter().any(|known| known.name == *user)
+        {
+            return Err(Error::NoCluster(format!("the kubeconfig has no user {user:?}")));
+        }
+        let Self { context, cluster, user, .. } = self.clone();
+        let selected =
+            Config::from_custom_kubeconfig(file, &KubeConfigOptions { context, cluster, user }).await;
+        selected.map_err(|error| no_cluster(&error))
+    }
+}
+
+pub async fn connect(target: &ClusterArgs) -> Result<Client, Error> {
+    Client::try_from(target.config().await?).map_err(|error| Error::NoCluster(explain(&error)))
 }
 
 fn no_cluster(error: &KubeconfigError) -> Error {
@@ -54,6 +88,7 @@ fn no_cluster(error: &KubeconfigError) -> Error {
             None => "the kubeconfig is malformed".into(),
         },
         KubeconfigError::LoadContext(name) => format!("the kubeconfig has no context {name:?}"),
+        KubeconfigError::LoadClusterOfContext(name) => format!("the kubeconfig has no cluster {name:?}"),
         KubeconfigError::CurrentContextNotSet => "the kubeconfig has no current context".into(),
         other => other.to_string(),
     })
@@ -63,23 +98,32 @@ fn no_cluster(error: &KubeconfigError) -> Error {
 mod tests {
     use super::*;
 
-    async fn refusal(kubeconfig: &str, context: Option<&str>) -> String {
+    async fn refusal(kubeconfig: &str, target: ClusterArgs) -> String {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, kubeconfig).unwrap();
-        let target = ClusterArgs { kubeconfig: Some(file.path().into()), context: context.map(String::from) };
+        let target = ClusterArgs { kubeconfig: Some(file.path().into()), ..target };
         connect(&target).await.err().unwrap().to_string()
     }
 
     #[tokio::test]
     async fn a_malformed_kubeconfig_is_located_but_not_quoted() {
-        let message = refusal("users:\n- name: a\n  user: {token: hunter2, ]\n", None).await;
+        let message =
+            refusal("users:\n- name: a\n  user: {token: hunter2, ]\n", ClusterArgs::default()).await;
         assert!(message.contains("malformed at line 3"), "{message}");
         assert!(!message.contains("hunter2"), "{message}");
     }
 
     #[tokio::test]
-    async fn an_unknown_context_is_named() {
-        let message = refusal("current-context: a\n", Some("staging")).await;
-        assert!(message.contains(r#"no context "staging""#), "{message}");
+    async fn an_unknown_context_cluster_or_user_is_named() {
+        let (staging, none) = (|| Some("staging".to_owned()), ClusterArgs::default);
+        for (what, target) in [
+            ("context", ClusterArgs { context: staging(), ..none() }),
+            ("cluster", ClusterArgs { cluster: staging(), ..none() }),
+            ("user", ClusterArgs { user: staging(), ..none() }),
+        ] {
+            let kubeconfig = "current-context: a\ncontexts: [{name: a, context: {cluster: a, user: a}}]\n";
+            let message = refusal(kubeconfig, target).await;
+            assert!(message.contains(&format!(r#"no {what} "staging""#)), "{message}");
+        }
     }
 }
