@@ -19,6 +19,6 @@ pub fn print_with(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()
 
 /// An error may quote a cluster or a file. Some, such as a configuration's, span lines on purpose.
 pub fn print_error(error: &str) {
-    let lines: Vec<_> = error.lines().map(crate::render::printable).collect();
+    let lines: Vec<_> = error.lines().map(crate::report::printable).collect();
     eprintln!("error: {}", lines.join("\n"));
 }

@@ -6,9 +6,10 @@ use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 use super::card::{self, Card};
 use super::problem::Problem;
-use super::prose::{Prose, TextStyle, counted, number, printable};
+use super::prose::{Prose, TextStyle, counted, number};
 use super::ranking::{Rank, rank};
 use super::view::View;
+use crate::report::printable;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 /// Further controllers are folded away, so that the findings start on the first screen.

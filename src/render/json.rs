@@ -5,9 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::prose::is_unprintable;
 use super::view::View;
-use crate::report::{Controller, Finding, FindingKind};
+use crate::report::{Controller, Finding, FindingKind, is_unprintable};
 
 #[derive(Serialize)]
 struct Document<'a> {

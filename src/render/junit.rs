@@ -8,10 +8,10 @@ use foldhash::HashMap;
 use maud::{PreEscaped, html};
 
 use super::card::{self, Card};
-use super::prose::printable;
 use super::terminal::Terminal;
 use super::text;
 use super::view::View;
+use crate::report::printable;
 
 struct FailedTest {
     class: String,

@@ -5,9 +5,8 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 
 use super::problem::{Problem, service_account, user_pattern};
-use super::prose::printable;
 use super::view::View;
-use crate::report::Finding;
+use crate::report::{Finding, printable};
 
 /// One controller, or the same-named service accounts that share a problem.
 pub struct Rank<'a> {

@@ -4,11 +4,11 @@ use std::fmt::{self, Write as _};
 
 use comfy_table::{Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, Table, presets};
 
-use super::prose::{counted, measure, number, printable};
+use super::prose::{counted, measure, number};
 use super::ranking::{Rank, rank};
 use super::view::View;
 use super::{card, text};
-use crate::report::FindingKind;
+use crate::report::{FindingKind, printable};
 
 const COLUMNS: [(&str, CellAlignment); 5] = [
     ("CONTROLLER", CellAlignment::Left),

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::problem::{self, Problem};
-use super::prose::{self, counted, printable};
+use super::prose::{self, counted};
 use super::terminal::Terminal;
-use crate::report::{Report, Severity};
+use crate::report::{Report, Severity, printable};
 
 pub const QUIET: &str =
     "No churn found. Only writes are watched: reads (get, list and watch) are not watched.";

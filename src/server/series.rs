@@ -16,7 +16,7 @@ use prometheus_client::{
 use crate::{
     engine::{Decision, Target},
     policy::qualified,
-    report::{Action, Verdict},
+    report::{Action, Verdict, is_unprintable},
 };
 
 const ROWS: usize = 2000;
@@ -148,7 +148,7 @@ impl EncodeMetric for Requests {
 
 /// Bounds a label, and keeps out the control characters that the text format cannot escape.
 fn label(text: &str) -> &str {
-    let end = text.bytes().position(|byte| byte.is_ascii_control());
+    let end = text.find(is_unprintable);
     match &text[..text.floor_char_boundary(end.unwrap_or(MAX_LABEL).min(MAX_LABEL))] {
         "" => "unknown",
         label => label,

@@ -15,7 +15,7 @@ use super::output::{self, OutputArgs};
 use crate::sources::audit_log::{Moment, Scan};
 
 use crate::policy::{Config, Mode, Span};
-use crate::render::printable;
+use crate::report::printable;
 
 /// Longer than any log: a finding from a log's first day must last until its end.
 const FOR_EVER: Span = Span(Duration::from_hours(24 * 365 * 20));

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::report::printable;
+
 /// A failure to reach, read or change the cluster.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -68,8 +70,7 @@ pub fn explain(error: &kube::Error) -> String {
         kube::Error::Auth(_) => "the kubeconfig's credentials could not be obtained".into(),
         other => root_cause(other),
     };
-    let printable = |c: char| if c.is_control() { ' ' } else { c };
-    cause.chars().take(400).map(printable).collect()
+    printable(&cause[..cause.floor_char_boundary(400)]).into_owned()
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

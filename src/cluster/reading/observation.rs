@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::guard::{RegisteredGuard, SILENCE};
 use crate::cluster::{api::Error, heartbeat::Heartbeat};
+use crate::report::printable;
 
 /// A guard that has just started, or taken over, needs a few heartbeats to prove its rules.
 const HEARTBEATS_TO_START: usize = 3;
@@ -88,7 +89,7 @@ impl Observation {
 
 fn blind(what: &str, heartbeat: &Heartbeat) -> Error {
     Error::Blind(match &heartbeat.problem {
-        Some(problem) => format!("{what}: {}", problem.replace(char::is_control, " ")),
+        Some(problem) => format!("{what}: {}", printable(problem)),
         None => what.into(),
     })
 }

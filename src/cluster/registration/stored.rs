@@ -18,6 +18,7 @@ use crate::{
         task::TaskContext,
     },
     compare::Stage,
+    report::printable,
 };
 
 /// Set by a person, to `true`: the guard keeps only the probe's rule.
@@ -71,7 +72,7 @@ impl StoredConfiguration {
 
     /// The refusal for a guard outside the cluster that meets this registration.
     pub(super) fn occupied(&self) -> Error {
-        let at = self.address().escape_debug();
+        let at = printable(self.address());
         Error::Occupied(if self.is_installed() {
             format!(
                 "this cluster has an installed guard ({at}); read it with `churnguard report`, or uninstall it first"
