@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::policy::Glob;
+use crate::policy::{Glob, ResourceNames, ResourcePattern};
 use crate::render::service_account;
 use crate::report::{Finding, FindingKind, Report, Severity};
 
@@ -12,20 +12,20 @@ const HEADING: &str = "Filters on findings";
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Filter {
     /// Only this writer or opponent: a user name, or a service account's NAME or NAMESPACE/NAME
-    #[arg(long, value_name = "GLOB", value_parser = glob, value_delimiter = ',', help_heading = HEADING)]
+    #[arg(long, value_name = "GLOB", value_parser = pattern::<Glob>, value_delimiter = ',', help_heading = HEADING)]
     controller: Vec<Glob>,
 
     /// Only objects in this namespace [default: all, and cluster-scoped objects]
-    #[arg(short, long, value_name = "GLOB", value_parser = glob, value_delimiter = ',', help_heading = HEADING)]
+    #[arg(short, long, value_name = "GLOB", value_parser = pattern::<Glob>, value_delimiter = ',', help_heading = HEADING)]
     namespace: Vec<Glob>,
 
     /// All namespaces, which is the default. It overrides an earlier -n
     #[arg(short = 'A', long, overrides_with = "namespace", help_heading = HEADING)]
     all_namespaces: bool,
 
-    /// Only this resource, such as deployments or deployments.apps
-    #[arg(long, value_name = "GLOB", value_parser = glob, value_delimiter = ',', help_heading = HEADING)]
-    resource: Vec<Glob>,
+    /// Only this resource, such as deployments.apps, Deployment or deploy
+    #[arg(long, value_name = "GLOB", value_parser = pattern::<ResourcePattern>, value_delimiter = ',', help_heading = HEADING)]
+    resource: Vec<ResourcePattern>,
 
     /// Only this kind of finding: recreate, no_op, cosmetic, fight, hot, runaway, dangling or (in scan) failing
     #[arg(long, value_parser = kind, value_delimiter = ',', help_heading = HEADING)]
@@ -37,7 +37,7 @@ pub struct Filter {
 }
 
 /// An empty pattern is usually an unset variable, and would pass a check by matching nothing.
-fn glob(pattern: &str) -> Result<Glob, &'static str> {
+fn pattern<T: From<String>>(pattern: &str) -> Result<T, &'static str> {
     match pattern {
         "" => Err("it is empty, and would match nothing"),
         _ => Ok(pattern.to_owned().into()),
@@ -63,6 +63,13 @@ fn names_user(glob: &Glob, user: &str) -> bool {
 }
 
 impl Filter {
+    /// This filter, with `--resource` knowing the short names of a cluster's custom resources too.
+    pub fn resolved(&self, names: &ResourceNames) -> Self {
+        let mut filter = self.clone();
+        filter.resource.iter_mut().for_each(|pattern| pattern.resolve(names));
+        filter
+    }
+
     /// Keeps the findings that match and their controllers. Returns how many findings it left out.
     pub fn apply(&self, report: &mut Report) -> usize {
         let before = report.findings.len();
@@ -96,7 +103,7 @@ impl Filter {
         &self.namespace
     }
 
-    pub fn resources(&self) -> &[Glob] {
+    pub fn resources(&self) -> &[ResourcePattern] {
         &self.resource
     }
 
@@ -112,7 +119,7 @@ impl Filter {
     /// Whether `--controller` and `--resource` take in such a write.
     pub fn covers(&self, controller: &str, resource: &str) -> bool {
         any(&self.controller, |glob| names_user(glob, controller))
-            && any(&self.resource, |glob| glob.matches_resource(resource))
+            && any(&self.resource, |pattern| pattern.matches(resource))
     }
 
     fn matches(&self, finding: &Finding) -> bool {
@@ -167,6 +174,7 @@ mod tests {
             ("-n ops", 0),
             ("--resource deployments", 1),
             ("--resource deployments.apps", 1),
+            ("--resource cm,Deployment", 1),
             ("--resource secrets", 0),
             ("--kind no_op,fight", 1),
             ("--kind no-op,Fight", 1),

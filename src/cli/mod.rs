@@ -13,6 +13,7 @@ mod scope;
 pub mod serve;
 mod show;
 mod stdio;
+mod suggest;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;

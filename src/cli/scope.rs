@@ -7,8 +7,9 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt as _};
 
 use super::filter::Filter;
-use crate::cluster::{Coverage, Error, RegisteredGuard, attempt};
-use crate::policy::{Glob, MODE_KEY, Mode, qualified};
+use super::suggest::nearest;
+use crate::cluster::{Coverage, Error, RegisteredGuard, attempt, discover_names};
+use crate::policy::{Glob, MODE_KEY, Mode, ResourcePattern};
 
 /// The namespaces that a label selector picks, each with its mode label.
 async fn namespaces(client: &Client, selector: &str) -> Result<BTreeMap<String, Option<String>>, Error> {
@@ -30,6 +31,14 @@ fn if_allowed<T: Default>(listed: Result<T, Error>) -> Result<T, Error> {
         Err(Error::Forbidden { .. }) => Ok(T::default()),
         listed => listed,
     }
+}
+
+/// The filter, with `--resource` knowing the names that this cluster has.
+pub async fn resolve(client: &Client, filter: &Filter) -> Result<Filter, Error> {
+    if filter.resources().is_empty() {
+        return Ok(filter.clone());
+    }
+    Ok(filter.resolved(&discover_names(client).await?))
 }
 
 /// Fails if the filters ask about something that the guard does not judge. Returns notes on doubtful ones.
@@ -118,48 +127,33 @@ pub async fn require_watched(
 pub async fn require_resources(
     client: &Client,
     coverage: &Coverage,
-    patterns: &[Glob],
+    patterns: &[ResourcePattern],
     may_come: bool,
 ) -> Result<Vec<String>, Error> {
     let mut notes = Vec::new();
     if patterns.is_empty() || coverage.problem.is_some() {
         return Ok(notes);
     }
-    // Each one's name, whether it is watched, and the other names that kubectl takes for it.
-    let mut served = Vec::new();
-    for group in crate::cluster::discover(client).await? {
-        let api = group.metadata.and_then(|meta| meta.name).unwrap_or_default();
-        for found in group.versions.into_iter().flat_map(|version| version.resources) {
-            let full = |name: String| String::from(qualified(&api, &name));
-            let name = full(found.resource.unwrap_or_default());
-            let watched = coverage.groups.contains(&api) || coverage.resources.contains(&name);
-            let aliases = found.short_names.into_iter().chain(found.singular_resource);
-            served.push((name, watched, aliases.map(full).collect::<Vec<_>>()));
-        }
-    }
-    for glob in patterns {
-        let pattern = glob.pattern();
-        let mut matching = served.iter().filter(|(name, ..)| glob.matches_resource(name));
-        if matching.clone().any(|(_, watched, _)| *watched) {
+    let served = discover_names(client).await?;
+    for mut pattern in patterns.iter().cloned() {
+        pattern.resolve(&served);
+        let written = pattern.as_written();
+        let mut matching = served.resources().filter(|name| pattern.matches(name));
+        if matching.clone().any(|name| coverage.covers_resource(name)) {
             continue;
         }
-        let lower = Glob::from(pattern.to_lowercase());
-        let meant = served.iter().find(|(name, _, aliases)| {
-            aliases.iter().chain([name]).any(|alias| lower.matches_resource(alias))
-        });
-        let why = match (matching.next(), meant) {
-            (Some((name, ..)), _) => format!("the guard does not watch {name}"),
-            (None, Some((name, ..))) => format!("write it as {name}"),
-            (None, None) if may_come && pattern.contains('.') => {
-                notes.push(format!("The cluster has no resource that matches --resource {pattern}."));
+        let nearest = nearest(written, served.resources()).unwrap_or_default();
+        let unknown = format!("the cluster has no such resource, and the nearest is {nearest}");
+        let why = match matching.next() {
+            Some(name) => format!("the guard does not watch {name}"),
+            None if may_come && written.contains('.') => {
+                notes.push(format!("The cluster has no resource that matches --resource {written}."));
                 continue;
             }
-            (None, None) if may_come => {
-                "the cluster has no such resource; give one that the tests install as PLURAL.GROUP".to_owned()
-            }
-            (None, None) => "the cluster has no such resource".to_owned(),
+            None if may_come => format!("{unknown}; give one that the tests install as PLURAL.GROUP"),
+            None => unknown,
         };
-        return Err(Error::Blind(format!("--resource {pattern} would match nothing: {why}")));
+        return Err(Error::Blind(format!("--resource {written} would match nothing: {why}")));
     }
     Ok(notes)
 }

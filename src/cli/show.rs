@@ -47,6 +47,7 @@ async fn show(
     render: impl Fn(View<'_>) -> Result<String>,
 ) -> Result<ExitCode> {
     let client = cluster::connect(target).await?;
+    let filter = &super::scope::resolve(&client, filter).await?;
     let (listing, watching) = tokio::join!(ReportListing::cached(&client), is_watching(&client, filter));
     let listing = listing?;
     let mut notes = listing.gaps_since(Timestamp::MIN);

@@ -25,7 +25,7 @@ pub use api::{ClusterArgs, Error, attempt, connect, explain};
 pub use heartbeat::Heartbeat;
 pub use names::NAME;
 pub use reading::{Observation, RegisteredGuard};
-pub use registration::{Address, Coverage, Endpoint, discover, new_token};
+pub use registration::{Address, Coverage, Endpoint, discover_names, new_token};
 pub use replica::{ActivePod, CredentialsSecret, Replica, ReplicaSettings};
 pub use reports::{CRD_NAME, ChurnReport, ReportListing};
 pub use task::{Placement, ReplicaState, ServerHooks};

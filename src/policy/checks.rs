@@ -3,7 +3,8 @@
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::Glob;
+use super::glob::Glob;
+use super::resource::ResourcePattern;
 
 /// A section whose entries are all commented out is null in YAML.
 pub fn blank_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -17,21 +18,20 @@ pub fn pattern<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Glob>, D::Er
     Option::deserialize(from)?.map(Some).ok_or_else(blank)
 }
 
-pub fn resource<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Glob>, D::Error> {
-    pattern(from)?.map(check_resource).transpose()
+pub fn resource<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ResourcePattern>, D::Error> {
+    pattern(from)?.map(|glob| check_resource(glob.pattern())).transpose()
 }
 
-pub fn resources<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Glob>, D::Error> {
-    blank_as_default::<_, Vec<Glob>>(from)?.into_iter().map(check_resource).collect()
+pub fn resources<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<ResourcePattern>, D::Error> {
+    blank_as_default::<_, Vec<String>>(from)?.into_iter().map(check_resource).collect()
 }
 
-fn check_resource<E: Error>(glob: Glob) -> Result<Glob, E> {
-    let pattern = glob.pattern();
-    if is_made_of(&pattern, "-.*?") {
-        Ok(glob)
+fn check_resource<E: Error>(pattern: String) -> Result<ResourcePattern, E> {
+    if is_made_of(&pattern.to_lowercase(), "-.*?") {
+        Ok(pattern.into())
     } else {
         Err(E::custom(format!(
-            "{pattern:?} is not a resource; write its plural in lower case, as in secrets or deployments.apps"
+            "{pattern:?} is not a resource; write it as in secrets, cm or deployments.apps"
         )))
     }
 }

@@ -4,7 +4,12 @@ use std::num::NonZeroU16;
 
 use serde::Deserialize;
 
-use super::{Breakers, Glob, Mode, Thresholds, Watch, checks};
+use super::checks;
+use super::glob::Glob;
+use super::mode::Mode;
+use super::resource::ResourcePattern;
+use super::thresholds::{Breakers, Thresholds};
+use super::watch::Watch;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -29,7 +34,7 @@ pub struct Rule {
     #[serde(default, deserialize_with = "checks::pattern")]
     pub controller: Option<Glob>,
     #[serde(default, deserialize_with = "checks::resource")]
-    pub resource: Option<Glob>,
+    pub resource: Option<ResourcePattern>,
     #[serde(default, deserialize_with = "checks::pattern")]
     pub namespace: Option<Glob>,
     #[serde(default, deserialize_with = "checks::pattern")]
@@ -58,6 +63,12 @@ impl Default for Config {
 }
 
 impl Config {
+    /// Every pattern for resources, in `watch` and in the rules.
+    pub fn resource_patterns(&mut self) -> impl Iterator<Item = &mut ResourcePattern> {
+        let in_rules = self.rules.iter_mut().filter_map(|rule| rule.resource.as_mut());
+        self.watch.resources.iter_mut().chain(&mut self.watch.exclude_resources).chain(in_rules)
+    }
+
     /// Reads YAML or JSON. An empty text is the default configuration.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let config = serde_saphyr::from_str::<Option<Self>>(text)
@@ -113,7 +124,7 @@ mod tests {
             ("\nmemoryMiB: 100000", ["line 2", "65535"]),
             ("rules:\n- namespace:\n  mode: strict", ["line 2", "blank"]),
             ("rules:\n- resource: apps/deployments\n  mode: off", ["line 2", "deployments.apps"]),
-            ("watch:\n  excludeResources: [Secret]", ["line 2", "lower case"]),
+            ("watch:\n  excludeResources: [v1/Secret]", ["line 2", "not a resource"]),
             ("watch:\n  namespaces: [ci-*]", ["line 2", "exact names"]),
             ("thresholds:\n  breakers:\n    openFor: 30", ["line 3", "30s"]),
             ("thresholds:\n  findings:\n    noOp: 0", ["line 3", "nonzero"]),

@@ -24,11 +24,6 @@ impl Glob {
         self.0.matches(text)
     }
 
-    /// Matches `deployments.apps` with or without its group, as kubectl does.
-    pub fn matches_resource(&self, qualified: &str) -> bool {
-        self.matches(qualified) || qualified.split_once('.').is_some_and(|(plural, _)| self.matches(plural))
-    }
-
     pub fn pattern(&self) -> String {
         self.0.pattern()
     }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use super::{Glob, checks};
+use super::checks;
+use super::resource::ResourcePattern;
 
 /// Written often by design, or never stored. `*` is every resource of the group.
 const NEVER: &[(&str, &str)] = &[
@@ -24,6 +25,19 @@ fn is_review(group: &str, resource: &str) -> bool {
     group.ends_with(".openshift.io") && resource.ends_with("reviews")
 }
 
+/// Whether the mutating stage, which annotates and absorbs, is registered for a resource.
+///
+/// GKE Autopilot refuses a mutating webhook that covers any of these but Pods. Those are left out because they are
+/// never annotated, and a call for each would slow every rollout.
+pub fn may_be_mutated(group: &str, resource: &str) -> bool {
+    !matches!(
+        (group, resource),
+        ("", "nodes" | "persistentvolumes" | "pods")
+            | ("certificates.k8s.io", "certificatesigningrequests")
+            | ("authentication.k8s.io", "tokenreviews")
+    )
+}
+
 /// A resource as kubectl spells it: `secrets`, `deployments.apps`.
 pub fn qualified<'a>(group: &str, resource: &'a str) -> Cow<'a, str> {
     if group.is_empty() { resource.into() } else { [resource, ".", group].concat().into() }
@@ -40,10 +54,10 @@ pub struct Watch {
     pub exclude_namespaces: Vec<String>,
     /// Only these resources. Empty means all.
     #[serde(deserialize_with = "checks::resources")]
-    pub resources: Vec<Glob>,
+    pub resources: Vec<ResourcePattern>,
     /// Never these resources.
     #[serde(deserialize_with = "checks::resources")]
-    pub exclude_resources: Vec<Glob>,
+    pub exclude_resources: Vec<ResourcePattern>,
 }
 
 impl Default for Watch {
@@ -75,8 +89,9 @@ impl Watch {
             || is_review(group, resource)
             || !matches!(subresource, "" | "status" | "scale")
             || (group, resource, subresource) == ("", "nodes", "status");
-        let listed =
-            |globs: &[Glob]| globs.iter().any(|glob| glob.matches_resource(&qualified(group, resource)));
+        let listed = |patterns: &[ResourcePattern]| {
+            patterns.iter().any(|one| one.matches(&qualified(group, resource)))
+        };
         !never && (self.resources.is_empty() || listed(&self.resources)) && !listed(&self.exclude_resources)
     }
 }
@@ -87,7 +102,7 @@ mod tests {
 
     #[test]
     fn leaves_out_what_is_noisy_by_design_and_what_is_excluded() {
-        let watch = Config::parse("watch: {excludeResources: [secrets, '*.argoproj.io']}").unwrap().watch;
+        let watch = Config::parse("watch: {excludeResources: [Secret, '*.argoproj.io']}").unwrap().watch;
         assert!(watch.covers_resource("apps", "deployments", "scale"));
         assert!(watch.covers_resource("", "nodes", ""));
         for (group, resource, subresource) in [

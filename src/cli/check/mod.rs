@@ -64,14 +64,14 @@ struct CheckRun {
     watched: Duration,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(mut args: Args) -> Result<ExitCode> {
     let mut interruptions = Interruptions::catch()?;
     // An earlier run's result must not pass for this one's.
     args.junit.iter().try_for_each(|path| write_file(path, ""))?;
 
     let mut run = CheckRun::default();
     let ended = tokio::select! {
-        observed = Box::pin(observe(&args, &mut run)) => Ok(observed),
+        observed = Box::pin(observe(&mut args, &mut run)) => Ok(observed),
         signal = interruptions.next() => Err(signal),
     };
     let blind = match ended {
@@ -113,10 +113,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     })
 }
 
-async fn observe(args: &Args, run: &mut CheckRun) -> Result<()> {
+async fn observe(args: &mut Args, run: &mut CheckRun) -> Result<()> {
     args.output.filter.require_live_kinds()?;
     let client = cluster::connect(&args.target).await?;
     let guard = RegisteredGuard::find(&client).await?;
+    args.output.filter = scope::resolve(&client, &args.output.filter).await?;
     let mut before = ReportListing::fresh(&client).await?.into_report();
     scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?;
 
@@ -166,6 +167,8 @@ async fn observe(args: &Args, run: &mut CheckRun) -> Result<()> {
     });
     vouched.and(listed)?;
 
+    // The command may have installed the resource.
+    args.output.filter = scope::resolve(&client, &args.output.filter).await?;
     // A namespace may have been turned off meanwhile, which leaves no gap in the guard's probes.
     let guard = RegisteredGuard::find(&client).await?;
     let notes = scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?;

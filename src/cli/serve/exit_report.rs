@@ -29,7 +29,7 @@ pub struct ExitReportArgs {
     check: bool,
 
     #[command(flatten)]
-    filter: Filter,
+    pub filter: Filter,
 
     #[arg(skip = Timestamp::now())]
     started: Timestamp,
@@ -59,7 +59,13 @@ impl ExitReportArgs {
 
     /// `blind` says why the guard cannot vouch for the run.
     /// `saw_subject` is whether any write was one that the filters take in.
-    pub fn finish(&self, mut report: Report, blind: Option<&str>, saw_subject: bool) -> Result<ExitCode> {
+    pub fn finish(
+        &self,
+        filter: &Filter,
+        mut report: Report,
+        blind: Option<&str>,
+        saw_subject: bool,
+    ) -> Result<ExitCode> {
         if self.check {
             // The guard carries on from the reports that an earlier run left in the cluster.
             let run = CheckedSpan {
@@ -73,10 +79,10 @@ impl ExitReportArgs {
         let evidence = Evidence {
             report,
             failure: blind.map(String::from),
-            gaps: Vec::from_iter((!saw_subject).then(|| unmatched.to_owned())),
+            gaps: Vec::from_iter((self.check && !saw_subject).then(|| unmatched.to_owned())),
             ..Evidence::default()
         };
-        let judgement = evidence.judge(&self.filter, "one run of the guard".to_owned(), Timestamp::now());
+        let judgement = evidence.judge(filter, "one run of the guard".to_owned(), Timestamp::now());
         self.write(&judgement)?;
         if !self.check {
             return Ok(ExitCode::SUCCESS);

@@ -5,6 +5,7 @@ mod cluster;
 mod exit_report;
 mod installed;
 pub mod listen;
+mod live_config;
 mod logs;
 mod reload;
 mod running;
@@ -18,13 +19,13 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::filter::Filter;
 use crate::{
     clock,
     engine::{Engine, Notice},
     server::{Control, Metrics, Monitor, ReadinessHistory, Webhook, body::Budget, port::Port},
 };
 pub use args::Args;
+use live_config::LiveConfig;
 use running::{IfMissing, RunningGuard};
 
 /// One thread outruns an API server, and a second keeps a large review from holding up the others.
@@ -43,10 +44,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let text = source.read()?;
     let engine = Arc::new(super::engine::new_engine(source.parse(&text)?)?);
     let (metrics, control) = (Metrics::new(), Arc::<Control>::default());
-    source.follow(text, engine.clone(), metrics.config_reloaded.clone());
+    let config = LiveConfig::new(engine.clone());
+    source.follow(text, config.clone(), metrics.config_reloaded.clone());
 
     let (notify, notices, logger) = logs::notices(metrics.clone());
-    let served = runtime()?.block_on(serve(args, &engine, &metrics, &control, (notify, notices)));
+    let served = runtime()?.block_on(serve(args, &engine, &config, &metrics, &control, (notify, notices)));
     // Every sender went with the runtime, so this waits only for the last findings to be logged.
     let _ = logger.join();
 
@@ -59,8 +61,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         _ => None,
     };
     let report = engine.report(clock::now());
-    let saw_its_subject = |gate: &Filter| metrics.requests.any(|user, resource| gate.covers(user, resource));
-    let code = args.exit_report.finish(report, blind, args.exit_report.gate().is_none_or(saw_its_subject));
+    let filter = args.exit_report.filter.resolved(&config.names());
+    let saw_subject = metrics.requests.any(|user, resource| filter.covers(user, resource));
+    let code = args.exit_report.finish(&filter, report, blind, saw_subject);
     tracing::info!("stopped");
     served.and(code)
 }
@@ -68,6 +71,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 async fn serve(
     args: &Args,
     engine: &Arc<Engine>,
+    config: &Arc<LiveConfig>,
     metrics: &Arc<Metrics>,
     control: &Arc<Control>,
     (notify, notices): (mpsc::Sender<Notice>, mpsc::Receiver<Notice>),
@@ -80,6 +84,7 @@ async fn serve(
     let monitor_socket = bind(args.metrics_listen, "--metrics-listen")?;
     let guard = RunningGuard {
         engine: engine.clone(),
+        config: config.clone(),
         metrics: metrics.clone(),
         control: control.clone(),
         certificate: Arc::default(),

@@ -10,8 +10,8 @@ use std::{
 use anyhow::{Context, Result};
 use prometheus_client::metrics::gauge::Gauge;
 
+use super::live_config::LiveConfig;
 use crate::{
-    engine::Engine,
     policy::{Config, Mode},
     tls::{Resolver, files::PemFiles},
 };
@@ -42,11 +42,11 @@ impl ConfigSource {
         Ok(config)
     }
 
-    /// Gives `engine` each good version that comes after `loaded`.
-    pub fn follow(self, loaded: String, engine: Arc<Engine>, healthy: Gauge) {
+    /// Gives `live` each good version that comes after `loaded`.
+    pub fn follow(self, loaded: String, live: Arc<LiveConfig>, healthy: Gauge) {
         if self.path.is_some() {
             let source = self.clone();
-            let apply = move |text: &String| self.parse(text).map(|new| engine.set_config(new));
+            let apply = move |text: &String| self.parse(text).map(|new| live.set_file(new));
             follow("configuration", loaded, healthy, move || source.read(), apply);
         }
     }

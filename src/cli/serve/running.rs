@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{args::Args, reload};
+use super::{args::Args, live_config::LiveConfig, reload};
 use crate::{
     clock,
     cluster::ServerHooks,
@@ -18,6 +18,7 @@ use crate::{
 /// The running guard, as the code that attaches it to a cluster sees it.
 pub struct RunningGuard {
     pub engine: Arc<Engine>,
+    pub config: Arc<LiveConfig>,
     pub metrics: Arc<Metrics>,
     pub control: Arc<Control>,
     pub certificate: Arc<tls::Resolver>,
@@ -43,9 +44,11 @@ impl RunningGuard {
     pub fn hooks(&self) -> ServerHooks {
         let (metrics, notify) = (self.metrics.clone(), self.notify.clone());
         let errors = self.metrics.cluster_write_errors.clone();
+        let config = self.config.clone();
         ServerHooks {
             probes: self.control.probes(),
             on_notice: Box::new(move |notice| metrics.pass_on(notice, &notify)),
+            on_discovery: Box::new(move |names| config.add_names(names)),
             on_write_error: Box::new(move || {
                 errors.inc();
             }),

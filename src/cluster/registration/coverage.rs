@@ -61,6 +61,12 @@ impl Coverage {
         coverage
     }
 
+    /// Takes a resource as kubectl spells it in full.
+    pub fn covers_resource(&self, resource: &str) -> bool {
+        let (_, group) = resource.split_once('.').unwrap_or_default();
+        self.groups.iter().any(|name| name == group) || self.resources.iter().any(|name| name == resource)
+    }
+
     /// Whether the namespace is covered as far as its name tells. A foreign selector may still leave it out.
     pub fn covers_namespace(&self, namespace: &str) -> bool {
         let has = |names: &[String]| names.iter().any(|name| name == namespace);

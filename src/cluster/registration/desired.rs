@@ -14,7 +14,7 @@ use super::{discovery::ServedResources, rules::RuleSpec};
 use crate::{
     cluster::{api::Error, names::digest, probe, reports::ChurnReport},
     compare::Stage,
-    policy::{Config, MODE_KEY, Mode, Rule, qualified},
+    policy::{Config, MODE_KEY, Mode, Rule, may_be_mutated, qualified},
 };
 
 /// The webhook that counts, and the one whose probe stands for it.
@@ -114,7 +114,7 @@ impl WebhookInputs<'_> {
             operations: &["CREATE"],
             subresources: &[""],
             scope: "*",
-            wants: &|group, resource, sub| self.watches(group, resource, sub),
+            wants: &|group, resource, sub| self.mutates(group, resource, sub),
         };
         let name = "annotate.churnguard.dev";
         self.webhook(Stage::Mutating, name, &spec, Vec::new())
@@ -126,7 +126,7 @@ impl WebhookInputs<'_> {
             operations: &["UPDATE"],
             subresources: &["", "status"],
             scope: "Namespaced",
-            wants: &|group, resource, sub| self.watches(group, resource, sub),
+            wants: &|group, resource, sub| self.mutates(group, resource, sub),
         };
         let acting = Mode::ALL.iter().filter(|mode| mode.acts());
         let terms = vec![term(MODE_KEY, "In", acting.map(|mode| mode.as_str()))];
@@ -147,11 +147,8 @@ impl WebhookInputs<'_> {
             scope: if named.is_some() { "Namespaced" } else { "*" },
             wants: &|group, resource, sub| {
                 let name = qualified(group, resource);
-                let fits = |rule: &&Rule| {
-                    let glob = rule.resource.as_ref();
-                    glob.is_none_or(|glob| glob.matches_resource(&name))
-                };
-                (by_default || rules.iter().any(fits)) && self.watches(group, resource, sub)
+                let fits = |rule: &&Rule| rule.resource.as_ref().is_none_or(|pattern| pattern.matches(&name));
+                (by_default || rules.iter().any(fits)) && self.mutates(group, resource, sub)
             },
         };
         // A rule outranks a label that says `audit` or `off`. The default does not.
@@ -180,6 +177,10 @@ impl WebhookInputs<'_> {
 
     fn watches(&self, group: &str, resource: &str, subresource: &str) -> bool {
         self.config.watch.covers_resource(group, resource, subresource)
+    }
+
+    fn mutates(&self, group: &str, resource: &str, subresource: &str) -> bool {
+        may_be_mutated(group, resource) && self.watches(group, resource, subresource)
     }
 
     fn webhook(

@@ -19,6 +19,7 @@ use crate::cluster::{
     api::{Error, attempt},
     task::TaskContext,
 };
+use crate::policy::{ResourceNames, qualified};
 
 /// Discovery trails the definition that changed it, so a change is followed by several looks, these far apart.
 const FOLLOW_UPS_MS: [u64; 5] = [100, 300, 600, 2_000, 5_000];
@@ -47,6 +48,8 @@ pub async fn follow(
     loop {
         match discover(&context.client).await {
             Ok(groups) => {
+                // First, so that no rule is written from a pattern that does not know its resource yet.
+                (context.on_discovery)(names_in(&groups));
                 let served = Some(cache.update(&groups, Instant::now()));
                 publish.send_if_modified(|known| std::mem::replace(known, served) != *known);
             }
@@ -65,7 +68,28 @@ pub async fn follow(
     }
 }
 
-pub async fn discover(client: &Client) -> Result<Vec<APIGroupDiscovery>, Error> {
+/// Every name of every resource that the cluster serves now.
+pub async fn discover_names(client: &Client) -> Result<ResourceNames, Error> {
+    Ok(names_in(&discover(client).await?))
+}
+
+fn names_in(groups: &[APIGroupDiscovery]) -> ResourceNames {
+    let mut names = ResourceNames::default();
+    for group in groups {
+        for found in group.versions.iter().flat_map(|version| &version.resources) {
+            let kind = found.response_kind.iter().flat_map(|response| &response.kind);
+            let aliases = found.short_names.iter().chain(&found.singular_resource).chain(kind);
+            names.add(&qualified(group_name(group), found.resource.as_deref().unwrap_or_default()), aliases);
+        }
+    }
+    names
+}
+
+fn group_name(group: &APIGroupDiscovery) -> &str {
+    group.metadata.as_ref().and_then(|meta| meta.name.as_deref()).unwrap_or_default()
+}
+
+async fn discover(client: &Client) -> Result<Vec<APIGroupDiscovery>, Error> {
     const ACTION: &str = "discover the API groups";
     let mut groups = attempt(ACTION, client.list_core_api_versions_aggregated()).await?;
     let named = attempt(ACTION, client.list_api_groups_aggregated()).await?;
@@ -86,8 +110,7 @@ impl DiscoveryCache {
             self.missing.entry(name.clone()).or_insert(now);
         }
         for group in groups {
-            let name = group.metadata.as_ref().and_then(|meta| meta.name.clone());
-            let name = name.unwrap_or_default();
+            let name = group_name(group).to_owned();
             let mut freshness = group.versions.iter().map(|v| v.freshness.as_deref());
             let failing = freshness.any(|state| state == Some("Stale"));
             let known = self.served.remove(&name).filter(|_| failing);

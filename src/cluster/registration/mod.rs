@@ -19,7 +19,7 @@ use tokio::sync::watch;
 pub use configuration::{STAGES, configuration_resource};
 pub use coverage::{Coverage, mutating_edit};
 pub use desired::{Address, Endpoint, new_token};
-pub use discovery::discover;
+pub use discovery::discover_names;
 pub use stored::{StoredConfiguration, unregister};
 
 use super::{

@@ -59,6 +59,7 @@ impl Replica {
                 placement: settings.placement,
                 probes: settings.hooks.probes,
                 on_notice: settings.hooks.on_notice,
+                on_discovery: settings.hooks.on_discovery,
                 limiter: WriteLimiter::new(settings.hooks.on_write_error),
                 state: watch::Sender::default(),
                 health: Mutex::default(),

@@ -15,6 +15,7 @@ use crate::{
         heartbeat::Heartbeat,
     },
     engine::{Engine, Notice},
+    policy::ResourceNames,
 };
 
 /// Where the guard runs.
@@ -61,6 +62,8 @@ pub struct ServerHooks {
     pub probes: watch::Receiver<u64>,
     /// Takes a notice that came from a watch the way of those from reviews.
     pub on_notice: Box<dyn Fn(Notice) + Send + Sync>,
+    /// Takes the names of the served resources, each time that discovery is read.
+    pub on_discovery: Box<dyn Fn(ResourceNames) + Send + Sync>,
     /// Counts a write that failed.
     pub on_write_error: Box<dyn Fn() + Send + Sync>,
 }
@@ -72,6 +75,7 @@ pub struct TaskContext {
     pub placement: Placement,
     pub probes: watch::Receiver<u64>,
     pub on_notice: Box<dyn Fn(Notice) + Send + Sync>,
+    pub on_discovery: Box<dyn Fn(ResourceNames) + Send + Sync>,
     pub limiter: WriteLimiter,
     pub state: watch::Sender<ReplicaState>,
     pub health: Mutex<ReplicaHealth>,

@@ -62,7 +62,10 @@ async fn case_a_fails_with_the_count_of_the_window_alone() {
 async fn case_b_fails_unless_a_filter_leaves_it_out() {
     let ns = Namespace::shared("check-b", "").await;
     let operator = ns.controller("operator").await;
-    let (own, severe) = (["--controller=check-b/operator"], ["--namespace=check-b", "--severity=high"]);
+    let (own, severe) = (
+        ["--controller=check-b/operator", "--resource=Deployment"],
+        ["--namespace=check-b", "--severity=high"],
+    );
     let (own, severe) = tokio::join!(Check::start(ns.plane, &own), Check::start(ns.plane, &severe));
     faults::update_deployment(&operator, 6).await;
     let (own, severe) = tokio::join!(own.finish(), severe.finish());
@@ -140,10 +143,8 @@ async fn a_namespace_that_is_not_watched_never_passes() {
 async fn a_filter_that_cannot_match_never_passes() {
     let plane = &shared().await.plane;
     for (flag, cause) in [
-        ("--resource=configmap", "write it as configmaps"),
-        ("--resource=cm", "write it as configmaps"),
-        ("--resource=Deployment", "write it as deployments.apps"),
-        ("--resource=leases", "does not watch leases.coordination.k8s.io"),
+        ("--resource=confgmap", "the nearest is configmaps"),
+        ("--resource=Lease", "does not watch leases.coordination.k8s.io"),
         ("--resource=gadgets", "no such resource"),
         ("--kind=failing", "only `churnguard scan`"),
     ] {
@@ -227,7 +228,7 @@ async fn serve_gates_a_suite_by_itself() {
     assert_eq!(suite(Some(("fixed-again", 0))).await, (Some(0), 0), "an earlier run's findings");
 
     for (flag, cause) in
-        [("--resource=cm", "write it as configmaps"), ("-n=kube-system", "not called for the namespace")]
+        [("--resource=secrts", "the nearest is secrets"), ("-n=kube-system", "not called for the namespace")]
     {
         let guard = plane.guard().args(&["--check", flag]).spawn();
         let status = eventually("the refusal", async || guard.process.exited()).await;

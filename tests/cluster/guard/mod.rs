@@ -5,6 +5,7 @@ mod events;
 mod outages;
 mod registration;
 mod reports;
+mod resource_names;
 mod watches;
 
 use churnguard::{

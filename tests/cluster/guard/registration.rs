@@ -47,6 +47,8 @@ async fn the_registration_follows_the_cluster_and_goes_on_exit() {
     guard.extend_timeouts().await;
     updates_are_mutated_only_where_the_guard_may_act(&admin, &guard).await;
     edits_by_others_outlast_new_rules(&plane, &admin, &guard).await;
+    super::resource_names::names_from_discovery_work_in_the_configuration_and_in_filters(&plane, &guard)
+        .await;
     a_deleted_configuration_comes_back(&admin, &guard).await;
     an_annotation_turns_it_off(&admin, &guard).await;
 
@@ -95,6 +97,24 @@ async fn updates_are_mutated_only_where_the_guard_may_act(admin: &Actor, guard: 
     assert!(!terms(&webhook(admin, "absorb").await).contains("shop"));
     for name in ["validate", "annotate", "absorb", "absorb-labelled"] {
         assert!(lists(admin, name, "/configmaps").await && !lists(admin, name, "/secrets").await);
+    }
+    // GKE Autopilot refuses these, by name or under a wildcard.
+    let refused = [
+        "*/",
+        "/*",
+        "/nodes",
+        "/persistentvolumes",
+        "/pods",
+        "authentication.k8s.io/",
+        "certificates.k8s.io/",
+    ];
+    for name in ["annotate", "absorb", "absorb-labelled"] {
+        let listed = rules(admin, name).await;
+        let covering = listed.iter().find(|rule| refused.iter().any(|prefix| rule.starts_with(prefix)));
+        assert_eq!(covering, None, "{name}");
+    }
+    for watched in ["/nodes", "/persistentvolumes", "/pods", "certificates.k8s.io/*"] {
+        assert!(lists(admin, "validate", watched).await, "{watched}");
     }
 }
 
