@@ -16,6 +16,10 @@ use crate::render::{Diagnosis, Health, counted};
 const INSTALL: &str = "Install the chart or manifests/install.yaml, or run `churnguard serve --kubeconfig FILE`. \
     If it is installed, no replica has become active: `kubectl get pods -A -l app.kubernetes.io/name=churnguard`.";
 const REWRITE: &str = "Look at the guard's log: it writes this configuration itself, and cannot.";
+const WITHOUT_MUTATING: &str = "Recreated objects are not annotated, and `enforce` absorbs no cosmetic update, so \
+    such loops go on. Findings, warnings and rejections are not affected.";
+const ALLOW_MUTATING: &str =
+    "If the cause can be mended, the guard registers it within 10 minutes, or when it restarts.";
 const WIDEN: &str =
     "Change the mode or the watched namespaces in the configuration, or the namespace's labels.";
 const UNBLOCK: &str = "Let the control plane reach the guard's port (firewall, NetworkPolicy, or the chart's \
@@ -92,6 +96,9 @@ impl Doctor {
         if self.found.last() != Some(&Health::Broken) && !guard.coverage.edited {
             self.probe(&guard).await?;
         }
+        if let Some(heartbeat) = &heartbeat {
+            self.mutating(&guard, heartbeat)?;
+        }
         if guard.coverage.problem.is_none() {
             self.coverage(&guard.coverage)?;
             if let Some(heartbeat) = &heartbeat {
@@ -107,14 +114,21 @@ impl Doctor {
     fn webhooks(&mut self, guard: &RegisteredGuard) -> Result<()> {
         match guard.coverage.problem.as_ref().or(guard.mutating_edit.as_ref()) {
             Some(problem) => self.say(Health::Broken, "webhooks", problem, None),
-            None if guard.mutating => {
-                self.ok("webhooks", &format!("registered, and point to {}", guard.location))
+            None => self.ok("webhooks", &format!("registered, and point to {}", guard.location)),
+        }
+    }
+
+    fn mutating(&mut self, guard: &RegisteredGuard, heartbeat: &Heartbeat) -> Result<()> {
+        match &heartbeat.mutating_refused {
+            Some(cause) => {
+                let finding =
+                    format!("the cluster refuses the mutating configuration ({cause}). {WITHOUT_MUTATING}");
+                self.say(Health::Warning, "mutating", &finding, Some(ALLOW_MUTATING))
             }
-            None => self.broken(
-                "webhooks",
-                "the mutating configuration is missing, so nothing is annotated or absorbed",
-                REWRITE,
-            ),
+            None if guard.mutating => Ok(()),
+            None => {
+                self.broken("mutating", &format!("the configuration is missing. {WITHOUT_MUTATING}"), REWRITE)
+            }
         }
     }
 

@@ -41,6 +41,9 @@ pub struct Heartbeat {
     /// Why the guard is not being called, or cannot write its reports.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// Why the cluster does not take the mutating configuration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mutating_refused: Option<String>,
 }
 
 impl Heartbeat {

@@ -13,6 +13,8 @@ pub enum Health {
     Ok,
     /// A fact that is neither good nor bad.
     Note,
+    /// The guard works, with less than it could.
+    Warning,
     Unknown,
     Broken,
 }
@@ -31,6 +33,7 @@ impl Diagnosis<'_> {
         let mark = match self.health {
             Health::Ok => style.green().apply_to("ok"),
             Health::Note => style.apply_to(""),
+            Health::Warning => style.yellow().apply_to("warn"),
             Health::Unknown => style.yellow().apply_to("?"),
             Health::Broken => style.red().apply_to("FAIL"),
         };

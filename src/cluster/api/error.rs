@@ -55,6 +55,14 @@ impl Error {
         matches!(self, Self::Refused { code: 409, .. })
     }
 
+    /// Whether the API server said no, for a reason that trying again at once would not mend.
+    pub fn is_refusal(&self) -> bool {
+        match self {
+            Self::Refused { code, .. } => !matches!(code, 409 | 429),
+            _ => matches!(self, Self::Forbidden { .. }),
+        }
+    }
+
     /// For a request about ChurnReports, where "not found" means that their definition is missing.
     pub fn or_no_crd(self) -> Self {
         if self.is_not_found() { Self::NoCrd } else { self }

@@ -10,7 +10,7 @@ use tokio::{
 use super::{
     configuration::STAGES,
     coverage,
-    desired::{Endpoint, WebhookInputs},
+    desired::{Address, DesiredWebhooks, Endpoint, WebhookInputs},
     discovery::ServedResources,
     prober::{self, Reachability},
     stored::{StoredConfiguration, bring_up_to_date},
@@ -29,6 +29,8 @@ use crate::{
 const RESYNC: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(2);
+/// A refused mutating configuration is tried again after a pause that doubles up to this. Some platforms never take it.
+const LAST_RETRY_IF_REFUSED: Duration = Duration::from_mins(10);
 const CONFIG_POLL: Duration = Duration::from_millis(250);
 
 pub struct Registrar<'a> {
@@ -42,6 +44,14 @@ pub struct Registrar<'a> {
     registered: bool,
     /// By stage, the revision that the API server is known to have loaded.
     proven: [Option<String>; 2],
+    refused: Option<RefusedRevision>,
+}
+
+/// A revision of the mutating configuration that the cluster would not take.
+struct RefusedRevision {
+    revision: String,
+    at: Instant,
+    pause: Duration,
 }
 
 impl<'a> Registrar<'a> {
@@ -52,7 +62,16 @@ impl<'a> Registrar<'a> {
         reach: watch::Receiver<Reachability>,
         strict: bool,
     ) -> Self {
-        Self { context, endpoint, served, reach, strict, registered: false, proven: [None, None] }
+        Self {
+            context,
+            endpoint,
+            served,
+            reach,
+            strict,
+            registered: false,
+            proven: [None, None],
+            refused: None,
+        }
     }
 
     pub async fn run(mut self, signals: &Signals) -> Error {
@@ -106,7 +125,6 @@ impl<'a> Registrar<'a> {
 
         let validating = StoredConfiguration::read(&context.client, Stage::Validating).await?;
         let problem = self.examine(validating.as_ref(), &endpoint)?;
-        let mutating = StoredConfiguration::read(&context.client, Stage::Mutating).await?;
         let full = !validating.as_ref().is_some_and(StoredConfiguration::is_off)
             && match reach {
                 Reachability::Arrives => true,
@@ -123,12 +141,8 @@ impl<'a> Registrar<'a> {
             own_namespace: context.placement.own_namespace(),
         };
         let desired = STAGES.map(|stage| inputs.desired(stage));
-        let mut written = false;
-        for (index, stored) in [validating, mutating].iter().enumerate() {
-            let (stage, desired) = (STAGES[index], &desired[index]);
-            self.proven[index].take_if(|proven| stored.is_none() || *proven != desired.revision);
-            written |= bring_up_to_date(context, stage, &endpoint.address, desired, stored.as_ref()).await?;
-        }
+        let written = self.register(Stage::Validating, &endpoint.address, &desired[0], validating).await?;
+        self.register_mutating(&endpoint.address, &desired[1]).await?;
         self.strict = false;
         if !std::mem::replace(&mut self.registered, true) {
             signals.registered.notify_one();
@@ -137,8 +151,9 @@ impl<'a> Registrar<'a> {
             return Ok(true);
         }
 
-        for (proven, desired) in self.proven.iter_mut().zip(desired) {
-            if proven.is_none() {
+        for (stage, desired) in STAGES.into_iter().zip(desired) {
+            let proven = &mut self.proven[stage as usize];
+            if proven.is_none() && (stage == Stage::Validating || self.refused.is_none()) {
                 context.limiter.wait_for_slot().await;
                 if !prober::arrives(context, &desired.revision).await? {
                     return Ok(false);
@@ -154,6 +169,43 @@ impl<'a> Registrar<'a> {
         }
         // The next pass shows whether the write has mended the problem.
         Ok(!(problem && written))
+    }
+
+    /// Returns whether it had to write.
+    async fn register(
+        &mut self,
+        stage: Stage,
+        address: &Address,
+        desired: &DesiredWebhooks,
+        stored: Option<StoredConfiguration>,
+    ) -> Result<bool, Error> {
+        self.proven[stage as usize].take_if(|proven| stored.is_none() || *proven != desired.revision);
+        bring_up_to_date(self.context, stage, address, desired, stored.as_ref()).await
+    }
+
+    /// A refusal is no error here, since the validating stage finds and rejects without the mutating one.
+    async fn register_mutating(&mut self, address: &Address, desired: &DesiredWebhooks) -> Result<(), Error> {
+        let same = self.refused.as_ref().filter(|refused| refused.revision == desired.revision);
+        if same.is_some_and(|refused| refused.at.elapsed() < refused.pause) {
+            return Ok(());
+        }
+        let pause = same.map_or(LAST_RETRY, |refused| (refused.pause * 2).min(LAST_RETRY_IF_REFUSED));
+        let outcome = match StoredConfiguration::read(&self.context.client, Stage::Mutating).await {
+            Ok(stored) => self.register(Stage::Mutating, address, desired, stored).await,
+            Err(error) => Err(error),
+        };
+        let cause = match outcome {
+            Ok(_) => None,
+            Err(error) if error.is_refusal() => Some(error.to_string()),
+            Err(error) => return Err(error),
+        };
+        if cause.is_some() && self.refused.is_none() {
+            tracing::warn!(cause, "the mutating configuration is refused: nothing is annotated or absorbed");
+        }
+        let revision = desired.revision.clone();
+        self.refused = cause.is_some().then(|| RefusedRevision { revision, at: Instant::now(), pause });
+        self.context.record(|health| health.mutating_refused = cause);
+        Ok(())
     }
 
     /// Records and returns whether writes may be passing the guard by. Fails if another guard has taken its place.

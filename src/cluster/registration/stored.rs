@@ -134,7 +134,11 @@ pub async fn bring_up_to_date(
 /// Deletes the configurations, unless another guard has made them its own.
 pub async fn unregister(context: &TaskContext, address: &Address) -> Result<(), Error> {
     for stage in STAGES {
-        let stored = StoredConfiguration::read(&context.client, stage).await?;
+        let stored = match StoredConfiguration::read(&context.client, stage).await {
+            // Then it could not be registered either.
+            Err(Error::Forbidden { .. }) if stage == Stage::Mutating => None,
+            read => read?,
+        };
         if let Some(StoredConfiguration(ours)) = stored.filter(|stored| stored.is_at(address)) {
             let params = DeleteParams::default()
                 .preconditions(Preconditions { uid: ours.uid(), resource_version: None });

@@ -19,7 +19,10 @@ use kube::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use super::{listing::ReportListing, resource::ChurnReport};
+use super::{
+    listing::ReportListing,
+    resource::{ChurnReport, SEVERITY_LABEL},
+};
 use crate::{
     clock,
     cluster::{
@@ -223,7 +226,9 @@ impl<'a> Publisher<'a> {
     }
 
     fn content(&self, report: &ChurnReport) -> ReportDigest {
-        let findings = serde_json::to_vec(&report.findings).unwrap_or_default();
+        // The labels follow from the findings, but a report that an earlier release stored has none.
+        let labelled = report.labels().contains_key(SEVERITY_LABEL);
+        let findings = serde_json::to_vec(&(&report.findings, labelled)).unwrap_or_default();
         ReportDigest { findings: self.hasher.hash_one(findings), totals: report.totals }
     }
 }

@@ -1,6 +1,6 @@
 //! The ChurnReport: its fields, its name, and the bound on its size.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, mem::take};
 
 use jiff::Timestamp;
 use k8s_openapi::ClusterResourceScope;
@@ -13,11 +13,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::names::object_name,
-    report::{Finding, FindingKind, Report, Severity, Totals},
+    report::{Finding, FindingKind, Report, Severity, Totals, named_enum},
 };
 
 /// For the findings of one report. etcd takes 1.5 MiB, and the API server's encoder may write `<` in six bytes.
 const MAX_FINDINGS_BYTES: usize = 512 * 1024;
+/// They repeat the summary, since kubectl selects by label.
+pub const SEVERITY_LABEL: &str = "churnguard.dev/severity";
+const STATE_LABEL: &str = "churnguard.dev/state";
 
 /// The churn of one controller, as found by churnguard. `churnguard report` shows all of them together.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -67,11 +70,12 @@ pub struct Summary {
     pub last_seen: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ReportState {
-    Ongoing,
-    Ended,
+named_enum! {
+    /// Whether any finding of a report is still going on.
+    ReportState {
+        Ongoing = "ongoing",
+        Ended = "ended",
+    }
 }
 
 impl ChurnReport {
@@ -79,18 +83,17 @@ impl ChurnReport {
     pub(super) fn of(report: Report) -> Option<Self> {
         let controller = report.controllers.into_iter().next()?;
         let summary = Summary::of(&report.findings)?;
-        let mut room = MAX_FINDINGS_BYTES;
-        let mut findings = report.findings;
-        findings.retain(|finding| {
-            let left = room.checked_sub(stored_size(finding));
-            room = left.unwrap_or(room);
-            left.is_some()
-        });
+        let findings = fit_within(report.findings, MAX_FINDINGS_BYTES);
+        let labels = [(SEVERITY_LABEL, summary.severity.as_str()), (STATE_LABEL, summary.state.as_str())];
         let TypeMeta { api_version, kind } = TypeMeta::resource::<Self>();
         Some(Self {
             api_version,
             kind,
-            metadata: ObjectMeta { name: Some(Self::name_for(&controller.name)), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(Self::name_for(&controller.name)),
+                labels: Some(labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into()),
+                ..ObjectMeta::default()
+            },
             controller: controller.name,
             summary: Some(summary),
             totals: controller.totals,
@@ -113,6 +116,28 @@ impl ChurnReport {
         let summary = self.summary.as_ref();
         summary.is_some_and(|summary| summary.state == ReportState::Ongoing)
     }
+}
+
+/// Keeps the first findings that fit. `recent` and `timeline` get only the room that is then left, so that no finding
+/// is left out for the details of another.
+fn fit_within(findings: Vec<Finding>, mut room: usize) -> Vec<Finding> {
+    let mut take_room = |size| room.checked_sub(size).map(|left| room = left).is_some();
+    let mut kept = Vec::new();
+    for mut finding in findings {
+        let whole = stored_size(&finding);
+        let details = (take(&mut finding.recent), take(&mut finding.timeline));
+        let bare = stored_size(&finding);
+        if take_room(bare) {
+            kept.push((finding, details, whole - bare));
+        }
+    }
+    let with_details =
+        kept.into_iter().map(
+            |(finding, (recent, timeline), size)| {
+                if take_room(size) { Finding { recent, timeline, ..finding } } else { finding }
+            },
+        );
+    with_details.collect()
 }
 
 /// The most bytes that the API server needs for a finding. It escapes what HTML gives a meaning to.
@@ -185,5 +210,14 @@ mod tests {
     fn names_stay_the_same() {
         let name = ChurnReport::name_for("system:serviceaccount:shop:operator");
         assert_eq!(name, "shop-operator-2fedc1f7cf");
+    }
+
+    #[test]
+    fn details_give_way_before_any_finding_does() {
+        let detailed =
+            Finding { recent: vec![crate::report::RecentWrite::default(); 50], ..Finding::default() };
+        let room = stored_size(&detailed) + 2 * stored_size(&Finding::default());
+        let kept = fit_within(vec![detailed; 3], room);
+        assert_eq!(kept.iter().map(|finding| finding.recent.len()).collect::<Vec<_>>(), [50, 0, 0]);
     }
 }

@@ -22,6 +22,7 @@ pub struct ReplicaHealth {
     pub undecided_since: Option<Timestamp>,
     pub backlog: u32,
     pub report_problem: Option<String>,
+    pub mutating_refused: Option<String>,
 }
 
 /// An unbroken run of probes that arrived.
@@ -91,6 +92,7 @@ impl ReplicaHealth {
             called_since: self.calls.as_ref().map(|calls| calls.since),
             called_until: self.calls.as_ref().map(|calls| calls.until),
             reported_until: self.reported_until,
+            mutating_refused: self.mutating_refused.clone(),
             problem: problems.into_iter().find_map(Clone::clone),
         }
     }

@@ -3,9 +3,11 @@
 mod election;
 mod events;
 mod outages;
+mod refused_mutating;
 mod registration;
 mod reports;
 mod resource_names;
+mod upgrade;
 mod watches;
 
 use churnguard::{
