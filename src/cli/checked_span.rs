@@ -47,6 +47,9 @@ impl CheckedSpan {
             }
             part.count = finding.count.saturating_sub(before.count);
             part.rejected = finding.rejected.saturating_sub(before.rejected);
+            part.cost.stored_bytes = finding.cost.stored_bytes.saturating_sub(before.cost.stored_bytes);
+            part.cost.rollouts = finding.cost.rollouts.saturating_sub(before.cost.rollouts);
+            part.cost.missing_seconds = (finding.cost.missing_seconds - before.cost.missing_seconds).max(0.0);
             part.absorbed = finding.absorbed.saturating_sub(before.absorbed);
         }
         Some(part)

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use kube::Client;
 
-use super::{gate::COULD_NOT_TELL, output, scope};
+use super::{filter::Filter, gaps, gate::COULD_NOT_TELL, output, scope};
 use crate::cluster::{
     self, ClusterArgs, Coverage, Error, Heartbeat, Observation, RegisteredGuard, ReportListing,
 };
@@ -108,7 +108,15 @@ impl Doctor {
         if heartbeat.is_some() && !self.found.contains(&Health::Broken) {
             self.reports(guard).await?;
         }
-        Ok(())
+        heartbeat.map_or(Ok(()), |heartbeat| self.losses(&heartbeat))
+    }
+
+    /// A memory that is full now is a fault. One that was, and unexamined writes, only leave the reports short.
+    fn losses(&mut self, heartbeat: &Heartbeat) -> Result<()> {
+        let health =
+            if heartbeat.recent_losses().dropped.is_empty() { Health::Warning } else { Health::Broken };
+        let lost = gaps::lost(&Filter::default(), &heartbeat.standing_losses());
+        lost.iter().try_for_each(|sentence| self.say(health, "losses", sentence, None))
     }
 
     fn webhooks(&mut self, guard: &RegisteredGuard) -> Result<()> {

@@ -55,11 +55,11 @@ fn any<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(matches)
 }
 
-fn names_user(glob: &Glob, user: &str) -> bool {
-    glob.matches(user)
-        || service_account(user).is_some_and(|(namespace, name)| {
-            glob.matches(name) || glob.matches(&format!("{namespace}/{name}"))
-        })
+/// The names by which `--controller` takes a user.
+pub fn user_names(user: &str) -> impl Iterator<Item = String> {
+    let short =
+        service_account(user).map(|(namespace, name)| [format!("{namespace}/{name}"), name.to_owned()]);
+    [user.to_owned()].into_iter().chain(short.into_iter().flatten())
 }
 
 impl Filter {
@@ -99,6 +99,10 @@ impl Filter {
         self.namespace.iter().filter(|glob| !glob.is_wild()).map(Glob::pattern).collect()
     }
 
+    pub fn controllers(&self) -> &[Glob] {
+        &self.controller
+    }
+
     pub fn namespaces(&self) -> &[Glob] {
         &self.namespace
     }
@@ -118,8 +122,14 @@ impl Filter {
 
     /// Whether `--controller` and `--resource` take in such a write.
     pub fn covers(&self, controller: &str, resource: &str) -> bool {
-        any(&self.controller, |glob| names_user(glob, controller))
+        any(&self.controller, |glob| user_names(controller).any(|name| glob.matches(&name)))
             && any(&self.resource, |pattern| pattern.matches(resource))
+    }
+
+    /// Whether `--resource` and `-n` may take in a write, of which an empty name is not known.
+    pub fn may_cover(&self, resource: &str, namespace: &str) -> bool {
+        any(&self.resource, |pattern| resource.is_empty() || pattern.matches(resource))
+            && any(&self.namespace, |glob| namespace.is_empty() || glob.matches(namespace))
     }
 
     fn matches(&self, finding: &Finding) -> bool {
@@ -132,7 +142,7 @@ impl Filter {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use clap::Parser;
 
     use super::*;
@@ -144,7 +154,7 @@ mod tests {
         filter: Filter,
     }
 
-    fn parse(flags: &str) -> Result<Filter, clap::Error> {
+    pub fn parse(flags: &str) -> Result<Filter, clap::Error> {
         Ok(Flags::try_parse_from(["test"].into_iter().chain(flags.split(' ')))?.filter)
     }
 

@@ -7,8 +7,9 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 
 use super::filter::Filter;
+use super::gaps;
 use crate::render::{Origin, View};
-use crate::report::Report;
+use crate::report::{Losses, Report, Seen};
 
 /// The exit code of every error too. It differs from 1, which says that churn was found.
 pub const COULD_NOT_TELL: u8 = 2;
@@ -22,6 +23,10 @@ pub struct Evidence {
     pub failure: Option<String>,
     /// A sentence on each way in which churn may have been missed. These rule out "quiet", but not "churn".
     pub gaps: Vec<String>,
+    /// The names that the run has seen. A filter that matches none of them is a gap.
+    pub seen: Option<Seen>,
+    /// What was lost during the run. Each loss is a gap.
+    pub losses: Losses,
     /// Sentences to show beside the findings, which decide nothing.
     pub notes: Vec<String>,
 }
@@ -45,14 +50,21 @@ pub struct Judgement {
 impl Evidence {
     /// `source` says what was watched or read, and `now` is the moment that the report describes.
     pub fn judge(self, filter: &Filter, source: String, now: Timestamp) -> Judgement {
-        let Self { mut report, failure, gaps, mut notes } = self;
+        let Self { mut report, failure, mut gaps, seen, losses, mut notes } = self;
+        gaps.extend(gaps::lost(filter, &losses));
+        if let Some(mut seen) = seen {
+            seen.add_findings(&report.findings);
+            gaps.extend(gaps::unmatched(filter, &seen));
+        }
         notes.extend(filter.narrow(&mut report));
-        let conclusion = match (failure, gaps.into_iter().next()) {
-            (Some(why), _) => Conclusion::CouldNotTell(why),
-            _ if !report.findings.is_empty() => Conclusion::Churn,
-            (None, Some(why)) => Conclusion::CouldNotTell(why),
-            (None, None) => Conclusion::Quiet,
+        let conclusion = match failure {
+            Some(why) => Conclusion::CouldNotTell(why),
+            None if !report.findings.is_empty() => Conclusion::Churn,
+            None if gaps.is_empty() => Conclusion::Quiet,
+            None => Conclusion::CouldNotTell(gaps.remove(0)),
         };
+        // The other gaps are shown too, since findings may be missing beside those that were found.
+        notes.splice(..0, gaps);
         Judgement { conclusion, report, origin: Origin { source, now, notes } }
     }
 }

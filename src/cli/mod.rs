@@ -5,6 +5,7 @@ mod checked_span;
 mod doctor;
 mod engine;
 mod filter;
+mod gaps;
 mod gate;
 mod leading_flags;
 pub mod output;

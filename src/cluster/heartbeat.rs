@@ -1,6 +1,6 @@
 //! What the active guard says about itself at each renewal of its Lease, so that a reader can tell quiet from blind.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,10 @@ use super::{
     api::{Error, attempt},
     names::NAME,
 };
+use crate::report::Losses;
 
+/// How long a loss counts as recent, for somebody who asks how things stand now.
+const RECENT: SignedDuration = SignedDuration::from_mins(10);
 const ANNOTATION: &str = "churnguard.dev/heartbeat";
 
 /// The guard's account of itself. All times are on its own clock, as those of its findings are.
@@ -44,6 +47,8 @@ pub struct Heartbeat {
     /// Why the cluster does not take the mutating configuration.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mutating_refused: Option<String>,
+    #[serde(skip_serializing_if = "Losses::is_empty")]
+    pub losses: Losses,
 }
 
 impl Heartbeat {
@@ -52,6 +57,17 @@ impl Heartbeat {
         let leases = Api::namespaced(client.clone(), namespace);
         let lease = attempt("read the guard's Lease", leases.get_opt(NAME)).await?;
         Ok(lease.as_ref().map(Self::read).unwrap_or_default())
+    }
+
+    /// The losses for which the stored reports, as they stand, may lack findings.
+    ///
+    /// An altered report is none of them: the guard undoes an edit, and a deletion is meant to clear findings.
+    pub fn standing_losses(&self) -> Losses {
+        Losses { dropped: self.losses.dropped, report_altered: None, ..self.recent_losses() }
+    }
+
+    pub fn recent_losses(&self) -> Losses {
+        self.losses.clone().since(self.time.checked_sub(RECENT).unwrap_or(self.time))
     }
 
     fn read(lease: &Lease) -> Self {

@@ -5,6 +5,8 @@
 
 mod evidence;
 mod finding;
+mod losses;
+mod seen;
 mod suspect;
 mod text;
 mod totals;
@@ -13,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub use evidence::{Cost, RecentWrite, Timeline};
 pub use finding::{Cause, FieldValues, Finding, FindingKey, FindingKind, Severity, UnderEnforce};
+pub use losses::{Dropped, Losses, UnexaminedWrites};
+pub use seen::Seen;
 pub use suspect::{Mismatch, Suspect};
 pub use text::{is_unprintable, printable};
 pub use totals::{Action, Controller, Totals, Verdict};

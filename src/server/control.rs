@@ -8,6 +8,8 @@ use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::report::Losses;
+
 /// Starts closed, and not ready.
 #[derive(Debug, Default)]
 pub struct Control {
@@ -17,6 +19,8 @@ pub struct Control {
     session: Mutex<Option<CancellationToken>>,
     readiness: Mutex<Readiness>,
     probes: watch::Sender<u64>,
+    /// The webhook adds each review that it does not examine.
+    pub losses: Arc<Mutex<Losses>>,
 }
 
 /// Whether the guard is ready, and has been.

@@ -26,6 +26,7 @@ use crate::{
     clock,
     compare::Stage,
     engine::{Decision, Engine, Notice, Operation, Write},
+    policy::qualified,
     report::{self, Verdict},
 };
 
@@ -91,6 +92,9 @@ impl Webhook {
             },
             Err,
         );
+        if examined.is_err() && stage == Stage::Validating && !review.dry_run {
+            self.note_unexamined(&review);
+        }
         match examined {
             Ok(answer) => answer.to(&review.uid),
             Err(fault) if review.uid.is_empty() => {
@@ -146,6 +150,13 @@ impl Webhook {
             self.engine.config().mode,
             self.replica
         ))
+    }
+
+    fn note_unexamined(&self, review: &Review) {
+        let target = review.target();
+        let resource =
+            if target.resource.is_empty() { "".into() } else { qualified(target.group, target.resource) };
+        self.control.losses.lock().add_unexamined(&resource, target.namespace, clock::now().wall);
     }
 
     fn count(&self, review: &Review, decision: &Decision) {

@@ -98,7 +98,9 @@ pub async fn run(mut args: Args) -> Result<ExitCode> {
         write_file(path, &view.render(Format::Junit)?)?;
     }
     // With nothing found, the text would only repeat the error below.
+    let has_notes = blind.is_none() && !judgement.origin.notes.is_empty();
     if judgement.doubt().is_none()
+        || has_notes
         || !judgement.report.findings.is_empty()
         || args.output.format != Format::Text
     {
@@ -161,8 +163,7 @@ async fn observe(args: &mut Args, run: &mut CheckRun) -> Result<()> {
     // What a guard found before it went blind is still worth showing.
     let evidence = &mut run.evidence;
     let listed = ReportListing::fresh(&client).await.map(|after| {
-        evidence.notes = after.gaps_since(span.start);
-        evidence.gaps.clone_from(&evidence.notes);
+        evidence.gaps = after.gaps_since(span.start);
         evidence.report = span.cut(after.into_report());
     });
     vouched.and(listed)?;
@@ -173,6 +174,8 @@ async fn observe(args: &mut Args, run: &mut CheckRun) -> Result<()> {
     let guard = RegisteredGuard::find(&client).await?;
     let notes = scope::require_judged(&client, &guard, &args.output.filter, !args.command.is_empty()).await?;
     evidence.notes.extend(notes);
+    // Only a heartbeat from after the listing can tell of a report that was altered just before it.
+    evidence.losses = observation.losses().await?.since(span.start);
     Ok(())
 }
 

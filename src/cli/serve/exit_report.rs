@@ -57,15 +57,7 @@ impl ExitReportArgs {
         }
     }
 
-    /// `blind` says why the guard cannot vouch for the run.
-    /// `saw_subject` is whether any write was one that the filters take in.
-    pub fn finish(
-        &self,
-        filter: &Filter,
-        mut report: Report,
-        blind: Option<&str>,
-        saw_subject: bool,
-    ) -> Result<ExitCode> {
+    pub fn finish(&self, filter: &Filter, mut evidence: Evidence) -> Result<ExitCode> {
         if self.check {
             // The guard carries on from the reports that an earlier run left in the cluster.
             let run = CheckedSpan {
@@ -73,15 +65,8 @@ impl ExitReportArgs {
                 start: self.started,
                 end: Timestamp::MAX,
             };
-            report = run.cut(report);
+            evidence.report = run.cut(evidence.report);
         }
-        let unmatched = "No write that the guard saw matches --controller and --resource.";
-        let evidence = Evidence {
-            report,
-            failure: blind.map(String::from),
-            gaps: Vec::from_iter((self.check && !saw_subject).then(|| unmatched.to_owned())),
-            ..Evidence::default()
-        };
         let judgement = evidence.judge(filter, "one run of the guard".to_owned(), Timestamp::now());
         self.write(&judgement)?;
         if !self.check {

@@ -19,6 +19,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::gate::Evidence;
 use crate::{
     clock,
     engine::{Engine, Notice},
@@ -60,10 +61,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         _ if !metrics.requests.any(|_, _| true) => Some("No write reached the guard."),
         _ => None,
     };
-    let report = engine.report(clock::now());
     let filter = args.exit_report.filter.resolved(&config.names());
-    let saw_subject = metrics.requests.any(|user, resource| filter.covers(user, resource));
-    let code = args.exit_report.finish(&filter, report, blind, saw_subject);
+    let mut evidence = Evidence {
+        report: engine.report(clock::now()),
+        failure: blind.map(String::from),
+        losses: control.losses.lock().clone(),
+        ..Evidence::default()
+    };
+    if args.exit_report.gate().is_some()
+        && !metrics.requests.any(|user, resource| filter.covers(user, resource))
+    {
+        evidence.gaps.push("No write that the guard saw matches --controller and --resource.".to_owned());
+    }
+    let code = args.exit_report.finish(&filter, evidence);
     tracing::info!("stopped");
     served.and(code)
 }

@@ -48,6 +48,7 @@ impl RunningGuard {
         ServerHooks {
             probes: self.control.probes(),
             on_notice: Box::new(move |notice| metrics.pass_on(notice, &notify)),
+            losses: self.control.losses.clone(),
             on_discovery: Box::new(move |names| config.add_names(names)),
             on_write_error: Box::new(move || {
                 errors.inc();

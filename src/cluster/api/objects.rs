@@ -1,7 +1,10 @@
 //! Helpers for the objects that the guard writes.
 
 use k8s_openapi::{api::rbac::v1::ClusterRole, apimachinery::pkg::apis::meta::v1::OwnerReference};
-use kube::{Api, Client, Resource, api::PatchParams};
+use kube::{
+    Api, Client, Resource,
+    api::{ObjectMeta, PatchParams},
+};
 
 use crate::cluster::names::FIELD_MANAGER;
 
@@ -23,11 +26,11 @@ pub async fn apply<K>(
     api: &Api<K>,
     name: &str,
     object: &(impl serde::Serialize + std::fmt::Debug),
-) -> kube::Result<()>
+) -> kube::Result<ObjectMeta>
 where
     K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug,
 {
     let params = PatchParams::apply(FIELD_MANAGER).force();
     let patch = kube::api::Patch::Apply(object);
-    api.patch_metadata(name, &params, &patch).await.map(drop)
+    api.patch_metadata(name, &params, &patch).await.map(|stored| stored.metadata)
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::guard::{RegisteredGuard, SILENCE};
 use crate::cluster::{api::Error, heartbeat::Heartbeat};
-use crate::report::printable;
+use crate::report::{Losses, printable};
 
 /// A guard that has just started, or taken over, needs a few heartbeats to prove its rules.
 const HEARTBEATS_TO_START: usize = 3;
@@ -69,6 +69,11 @@ impl Observation {
             heartbeat = self.accept(self.guard.heartbeat_after(&heartbeat).await?)?;
         }
         Ok(())
+    }
+
+    /// What the guard has lost, as of its next heartbeat.
+    pub async fn losses(&mut self) -> Result<Losses, Error> {
+        Ok(self.accept(self.guard.next_heartbeat().await?)?.losses)
     }
 
     fn accept(&mut self, heartbeat: Heartbeat) -> Result<Heartbeat, Error> {

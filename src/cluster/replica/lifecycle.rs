@@ -60,6 +60,7 @@ impl Replica {
                 probes: settings.hooks.probes,
                 on_notice: settings.hooks.on_notice,
                 on_discovery: settings.hooks.on_discovery,
+                losses: settings.hooks.losses,
                 limiter: WriteLimiter::new(settings.hooks.on_write_error),
                 state: watch::Sender::default(),
                 health: Mutex::default(),

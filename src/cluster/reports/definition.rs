@@ -81,7 +81,7 @@ pub async fn define(context: &TaskContext) -> Result<(), Error> {
     let api = Api::<CustomResourceDefinition>::all(context.client.clone());
     let request = apply(&api, CRD_NAME, &definition);
     let action = "install the ChurnReport CRD";
-    context.limiter.write(action, request).await
+    context.limiter.write(action, request).await.map(drop)
 }
 
 fn schema() -> Value {

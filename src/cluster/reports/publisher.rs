@@ -13,7 +13,7 @@ use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::{
     Api, ResourceExt,
-    api::DeleteParams,
+    api::{DeleteParams, ObjectMeta},
     core::PartialObjectMeta,
     runtime::watcher::{Config, Event},
 };
@@ -37,11 +37,28 @@ const MIN_INTERVAL: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(500);
 
 /// What the cluster has of a report.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct ReportDigest {
     /// A digest.
     findings: u64,
     totals: Totals,
+}
+
+/// Tells our own last write of a report from what somebody else has done to it since.
+#[derive(Clone)]
+struct ReportVersion {
+    uid: String,
+    /// The API server raises it by one with each change outside `metadata`.
+    generation: i64,
+}
+
+impl ReportVersion {
+    fn of(metadata: &ObjectMeta) -> Self {
+        Self {
+            uid: metadata.uid.clone().unwrap_or_default(),
+            generation: metadata.generation.unwrap_or_default(),
+        }
+    }
 }
 
 /// How one controller's report stands.
@@ -53,14 +70,33 @@ struct ReportSync {
     /// The stored report was complete at this time.
     complete_at: Timestamp,
     stored: Option<ReportDigest>,
+    version: Option<ReportVersion>,
     /// When it was last looked at.
     tried: Option<Instant>,
     failure: Option<String>,
 }
 
 impl ReportSync {
-    fn new(complete_at: Timestamp, stored: Option<ReportDigest>) -> Self {
-        Self { revision: None, dirty: true, complete_at, stored, tried: None, failure: None }
+    fn new(complete_at: Timestamp) -> Self {
+        Self {
+            revision: None,
+            dirty: true,
+            complete_at,
+            stored: None,
+            version: None,
+            tried: None,
+            failure: None,
+        }
+    }
+
+    fn uid(&self) -> Option<&str> {
+        Some(&self.version.as_ref()?.uid)
+    }
+
+    /// Has the report written or deleted whatever it holds, and vouches for no time until then.
+    fn distrust(&mut self) {
+        (self.stored, self.dirty, self.complete_at) =
+            (Some(ReportDigest::default()), true, Timestamp::UNIX_EPOCH);
     }
 }
 
@@ -82,7 +118,11 @@ impl<'a> Publisher<'a> {
             hasher: RandomState::new(),
         };
         for report in &stored.reports {
-            let entry = ReportSync::new(publisher.scanned, Some(publisher.content(report)));
+            let entry = ReportSync {
+                stored: Some(publisher.content(report)),
+                version: Some(ReportVersion::of(&report.metadata)),
+                ..ReportSync::new(publisher.scanned)
+            };
             let controller = report.controller.as_str().into();
             publisher.entries.insert(controller, entry);
         }
@@ -93,10 +133,11 @@ impl<'a> Publisher<'a> {
     pub async fn run(&mut self, signals: &Signals) -> Infallible {
         let metadata = Api::<PartialObjectMeta<ChurnReport>>::all(self.context.client.clone());
         let mut events = pin!(follow(self.context, metadata, Config::default()));
-        let mut listed = HashSet::new();
+        // The uids that existed before a listing began, and that it has not shown yet.
+        let mut unlisted = HashSet::new();
         loop {
             if signals.reports_lost.notified().now_or_never().is_some() {
-                self.write_again(|_| true);
+                self.entries.values_mut().for_each(ReportSync::distrust);
             }
             self.scan();
             let scanned = Instant::now();
@@ -115,27 +156,40 @@ impl<'a> Publisher<'a> {
                     () = sleep_until(scanned + POLL) => break,
                 };
                 match event {
-                    Event::Init => listed.clear(),
-                    Event::InitApply(report) => listed.extend(report.metadata.name),
-                    Event::InitDone => self.write_again(|name| !listed.contains(name)),
-                    Event::Delete(report) => self.write_again(|name| name == report.name_any()),
-                    Event::Apply(_) => {}
+                    Event::Init => {
+                        unlisted =
+                            self.entries.values().filter_map(ReportSync::uid).map(String::from).collect()
+                    }
+                    Event::InitApply(report) | Event::Apply(report) => {
+                        let version = ReportVersion::of(&report.metadata);
+                        unlisted.remove(&version.uid);
+                        self.undo_if_edited(version);
+                    }
+                    Event::InitDone => unlisted.drain().for_each(|uid| self.clear_deleted(&uid)),
+                    Event::Delete(report) => self.clear_deleted(&report.uid().unwrap_or_default()),
                 }
             }
         }
     }
 
-    /// Queues the reports that somebody has deleted, and vouches for no time until they are back.
-    ///
-    /// An uninstall is not undone by this: it deletes the CRD, under which nothing can be created from then on.
-    fn write_again(&mut self, is_gone: impl Fn(&str) -> bool) {
-        for (controller, entry) in &mut self.entries {
-            if (entry.stored.is_some() || entry.failure.is_some())
-                && is_gone(&ChurnReport::name_for(controller))
-            {
-                *entry =
-                    ReportSync { revision: entry.revision, ..ReportSync::new(Timestamp::UNIX_EPOCH, None) };
-            }
+    fn undo_if_edited(&mut self, seen: ReportVersion) {
+        let is_older = |ours: &ReportVersion| ours.uid == seen.uid && ours.generation < seen.generation;
+        let mut entries = self.entries.iter_mut();
+        if let Some((controller, entry)) =
+            entries.find(|(_, entry)| entry.version.as_ref().is_some_and(is_older))
+        {
+            note_edit(self.context, controller);
+            entry.distrust();
+            entry.version = Some(seen);
+        }
+    }
+
+    /// A report that the guard deleted itself has no uid here any more.
+    fn clear_deleted(&mut self, uid: &str) {
+        if let Some((controller, entry)) = self.entries.iter_mut().find(|(_, entry)| entry.uid() == Some(uid))
+        {
+            clear(self.context, controller);
+            *entry = ReportSync::new(self.scanned);
         }
     }
 
@@ -172,7 +226,7 @@ impl<'a> Publisher<'a> {
         let mut revisions: HashMap<_, _> = self.context.engine.revisions(now).into_iter().collect();
         for controller in revisions.keys() {
             let entry = self.entries.entry(controller.clone());
-            entry.or_insert_with(|| ReportSync::new(self.scanned, None));
+            entry.or_insert_with(|| ReportSync::new(self.scanned));
         }
         self.entries.retain(|controller, entry| {
             let revision = revisions.remove(controller);
@@ -210,13 +264,21 @@ impl<'a> Publisher<'a> {
             let name = ChurnReport::name_for(controller);
             let request = async {
                 match &report {
-                    Some(report) => apply(&self.api, &name, report).await,
-                    None => (self.api.delete_opt(&name, &DeleteParams::default()).await).map(drop),
+                    Some(report) => Ok(Some(ReportVersion::of(&apply(&self.api, &name, report).await?))),
+                    None => (self.api.delete_opt(&name, &DeleteParams::default()).await).map(|_| None),
                 }
             };
             let written = self.context.limiter.write("write a ChurnReport", request);
-            written.await.inspect_err(|error| entry.failure = Some(error.to_string()))?;
-            entry.stored = content;
+            let version = written.await.inspect_err(|error| entry.failure = Some(error.to_string()))?;
+            // This write may have overtaken the watch's news of somebody else's.
+            match (&entry.version, &version) {
+                (Some(old), Some(new)) if old.uid != new.uid => clear(self.context, controller),
+                (Some(old), Some(new)) if new.generation > old.generation + 1 => {
+                    note_edit(self.context, controller)
+                }
+                _ => {}
+            }
+            (entry.stored, entry.version) = (content, version);
         } else {
             // Hundreds of unchanged reports in a row must not hold up the Lease.
             tokio::task::yield_now().await;
@@ -231,4 +293,14 @@ impl<'a> Publisher<'a> {
         let findings = serde_json::to_vec(&(&report.findings, labelled)).unwrap_or_default();
         ReportDigest { findings: self.hasher.hash_one(findings), totals: report.totals }
     }
+}
+
+fn note_edit(context: &TaskContext, controller: &str) {
+    tracing::warn!(controller, "somebody edited a ChurnReport: writing it again");
+    context.losses.lock().report_altered = Some(clock::now().wall);
+}
+
+fn clear(context: &TaskContext, controller: &str) {
+    tracing::info!(controller, "a ChurnReport was deleted");
+    context.losses.lock().report_altered = Some(clock::now().wall);
 }

@@ -16,6 +16,7 @@ use crate::{
     },
     engine::{Engine, Notice},
     policy::ResourceNames,
+    report::Losses,
 };
 
 /// Where the guard runs.
@@ -62,6 +63,8 @@ pub struct ServerHooks {
     pub probes: watch::Receiver<u64>,
     /// Takes a notice that came from a watch the way of those from reviews.
     pub on_notice: Box<dyn Fn(Notice) + Send + Sync>,
+    /// The webhook adds the reviews that it does not examine, and the replica the reports that others alter.
+    pub losses: Arc<Mutex<Losses>>,
     /// Takes the names of the served resources, each time that discovery is read.
     pub on_discovery: Box<dyn Fn(ResourceNames) + Send + Sync>,
     /// Counts a write that failed.
@@ -76,6 +79,7 @@ pub struct TaskContext {
     pub probes: watch::Receiver<u64>,
     pub on_notice: Box<dyn Fn(Notice) + Send + Sync>,
     pub on_discovery: Box<dyn Fn(ResourceNames) + Send + Sync>,
+    pub losses: Arc<Mutex<Losses>>,
     pub limiter: WriteLimiter,
     pub state: watch::Sender<ReplicaState>,
     pub health: Mutex<ReplicaHealth>,
@@ -91,8 +95,11 @@ impl TaskContext {
     }
 
     pub fn heartbeat(&self) -> Heartbeat {
-        let mode = self.engine.config().mode.to_string();
-        self.health.lock().heartbeat(mode, clock::now().wall)
+        let (config, now) = (self.engine.config(), clock::now().wall);
+        // A loss is told for as long as a finding that it hid would have been.
+        let expired = now.checked_sub(config.thresholds.findings.expire_after.0).unwrap_or(now);
+        let losses = self.losses.lock().clone().since(expired);
+        Heartbeat { losses, ..self.health.lock().heartbeat(config.mode.to_string(), now) }
     }
 
     /// The owners for an object about to be written. While the ClusterRole is gone this fails, so that a guard that

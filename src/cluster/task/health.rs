@@ -83,17 +83,16 @@ impl ReplicaHealth {
     pub fn heartbeat(&self, mode: String, time: Timestamp) -> Heartbeat {
         let problems = [&self.probe_problem, &self.rules_problem, &self.report_problem];
         Heartbeat {
-            holder: None,
             version: env!("CARGO_PKG_VERSION").into(),
             mode,
             time,
-            previous: None,
             backlog: self.backlog,
             called_since: self.calls.as_ref().map(|calls| calls.since),
             called_until: self.calls.as_ref().map(|calls| calls.until),
             reported_until: self.reported_until,
             mutating_refused: self.mutating_refused.clone(),
             problem: problems.into_iter().find_map(Clone::clone),
+            ..Heartbeat::default()
         }
     }
 }

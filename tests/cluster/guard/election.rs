@@ -34,6 +34,7 @@ impl TestReplica {
             hooks: ServerHooks {
                 probes: watch::channel(0).1,
                 on_notice: Box::new(drop),
+                losses: Arc::default(),
                 on_discovery: Box::new(drop),
                 on_write_error: Box::new(|| ()),
             },
