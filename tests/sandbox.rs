@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 #[tokio::main]
 async fn main() -> std::io::Result<ExitCode> {
-    let plane = churnguard_harness::Plane::builder().controller_manager().start().await;
+    let plane =
+        churnguard_harness::Plane::builder().controller_manager().audit("RequestResponse").start().await;
     plane.install_custom_kinds().await;
 
     let mut args = std::env::args_os().skip(1);

@@ -223,7 +223,7 @@ impl Plane {
         let inherited = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths(ours.into_iter().chain(env::split_paths(&inherited))).unwrap();
         let mut command = self.command(program);
-        command.env("PATH", path).env("CHURNGUARD_SANDBOX", "1");
+        command.env("PATH", path).env("CHURNGUARD_SANDBOX", "1").env("AUDIT_LOG", self.audit_log());
         command
     }
 
