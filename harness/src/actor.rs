@@ -9,7 +9,8 @@ use std::{
 use http_body_util::BodyExt;
 use hyper::{Method, Request};
 use kube::{
-    api::{ApiResource, GroupVersionKind},
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
     config::{KubeConfigOptions, Kubeconfig},
 };
 use parking_lot::Mutex;
@@ -257,6 +258,14 @@ impl Actor {
         (Err(Failure { code: head.status.as_u16(), message }), warnings)
     }
 
+    /// kube's handle on the objects of this kind, for watches.
+    pub(super) fn api(&self, like: &Value) -> Api<DynamicObject> {
+        match self.locate(like) {
+            (resource, Some(namespace)) => Api::namespaced_with(self.client(), &namespace, &resource),
+            (resource, None) => Api::all_with(self.client(), &resource),
+        }
+    }
+
     /// The resource of an object, and its namespace if its kind has them.
     pub(super) fn locate(&self, object: &Value) -> (ApiResource, Option<String>) {
         let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
@@ -268,7 +277,7 @@ impl Actor {
 
     fn collection(&self, object: &Value) -> String {
         let (resource, namespace) = self.locate(object);
-        <kube::api::DynamicObject as kube::Resource>::url_path(&resource, namespace.as_deref())
+        <DynamicObject as kube::Resource>::url_path(&resource, namespace.as_deref())
     }
 
     fn path(&self, object: &Value, subresource: &str) -> String {

@@ -3,11 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, future::OptionFuture};
-use kube::{
-    Api,
-    api::DynamicObject,
-    runtime::{WatchStreamExt, watcher},
-};
+use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::Value;
 use tokio::{
     sync::{Notify, watch},
@@ -88,13 +84,9 @@ impl Controller {
 }
 
 async fn notify_of_changes(actor: Actor, object: Value, changed: Arc<Notify>) {
-    let api: Api<DynamicObject> = match actor.locate(&object) {
-        (resource, Some(namespace)) => Api::namespaced_with(actor.client(), &namespace, &resource),
-        (resource, None) => Api::all_with(actor.client(), &resource),
-    };
     let config =
         watcher::Config::default().fields(&format!("metadata.name={}", super::objects::name(&object)));
-    let mut events = watcher(api, config).default_backoff().touched_objects().boxed();
+    let mut events = watcher(actor.api(&object), config).default_backoff().touched_objects().boxed();
     while events.next().await.is_some() {
         changed.notify_one();
     }

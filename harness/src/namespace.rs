@@ -1,11 +1,16 @@
 //! A namespace for one test, and the plane and guard that most tests share.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::{
+    fs,
+    path::PathBuf,
+    process::Command,
+    sync::atomic::{AtomicU32, Ordering},
+};
 
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{Actor, Failure, Guard, Plane, Ran, eventually, objects, turns::take_turn};
+use super::{Actor, Failure, Guard, Plane, Ran, Report, eventually, objects, run, scratch, turns::take_turn};
 
 /// One control plane with kube-controller-manager, the custom kinds and a `RequestResponse` audit log,
 /// and one guard with the default thresholds. Tests must not stop, reconfigure or break either.
@@ -82,6 +87,32 @@ impl<'a> Namespace<'a> {
             marker.replace(&stored).await.err().filter(Failure::is_rejection)
         })
         .await;
+    }
+
+    /// A copy of this namespace's events from the plane's audit log, which on the shared plane is large.
+    /// An event is written after its response, so this waits for all that `actors` have sent.
+    pub async fn audit_log(&self, actors: &[&Actor]) -> PathBuf {
+        let log = eventually("the log to catch up", async || {
+            let mut grep = Command::new("grep");
+            grep.args(["-F", &format!(r#""namespace":"{}""#, self.name)]).arg(self.plane.audit_log());
+            let log = run(grep).await.stdout;
+            let logged = |actor: &&Actor| {
+                let user = format!(r#"{{"username":"{}""#, actor.name);
+                log.lines().filter(|line| line.contains(&user)).count() >= actor.sent().len()
+            };
+            // The last line may be one that the API server is still writing.
+            (actors.iter().all(logged) && log.ends_with("}\n")).then_some(log)
+        })
+        .await;
+        let path = scratch("audit").join("audit.log");
+        fs::write(&path, log).unwrap();
+        path
+    }
+
+    /// What `churnguard scan` makes of [`Self::audit_log`].
+    pub async fn scan(&self, actors: &[&Actor]) -> Report {
+        let log = self.audit_log(actors).await;
+        Report::parse(&self.plane.churnguard(&["scan", log.to_str().unwrap(), "-o", "json"]).await.ok())
     }
 
     /// Runs kubectl in this namespace, as `actor`.

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 const CLUSTER_SCOPED: &[&str] = &[
     "APIService",
+    "CSIDriver",
+    "CSINode",
     "ChurnReport",
     "ClusterRole",
     "ClusterRoleBinding",
@@ -17,6 +19,7 @@ const CLUSTER_SCOPED: &[&str] = &[
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
+    "VolumeAttachment",
 ];
 
 pub(super) fn is_cluster_scoped(kind: &str) -> bool {

@@ -1,4 +1,4 @@
-//! A real control plane on loopback: etcd, kube-apiserver and, on request, kube-controller-manager.
+//! A real control plane on loopback: etcd, kube-apiserver and, on request, the controller manager and the scheduler.
 
 use std::{
     env,
@@ -20,6 +20,7 @@ static SLOTS: Semaphore = Semaphore::const_new(3);
 #[derive(Default)]
 pub struct PlaneBuilder {
     controller_manager: bool,
+    scheduler: bool,
     audit_policy: Option<Value>,
     api_server_args: Vec<String>,
 }
@@ -28,6 +29,12 @@ impl PlaneBuilder {
     /// Also runs kube-controller-manager, each controller under its own service account.
     pub fn controller_manager(mut self) -> Self {
         self.controller_manager = true;
+        self
+    }
+
+    /// Also runs kube-scheduler, under its usual user name. [`super::Kubelet`] gives it nodes.
+    pub fn scheduler(mut self) -> Self {
+        self.scheduler = true;
         self
     }
 
@@ -72,6 +79,7 @@ impl PlaneBuilder {
         }
         let mut plane = Plane {
             controller_manager: None,
+            scheduler: None,
             etcd: start_etcd(&dir, &ports),
             api_server: start_api_server(&dir, &ports, &self.api_server_args).into(),
             api_server_args: self.api_server_args,
@@ -86,6 +94,9 @@ impl PlaneBuilder {
         if self.controller_manager {
             plane.start_controller_manager().await;
         }
+        if self.scheduler {
+            plane.start_scheduler().await;
+        }
         plane
     }
 }
@@ -99,6 +110,7 @@ struct Ports {
 /// A running control plane. Dropping it kills it.
 pub struct Plane {
     controller_manager: Option<Process>,
+    scheduler: Option<Process>,
     api_server: Mutex<Process>,
     etcd: Process,
     api_server_args: Vec<String>,
@@ -269,6 +281,13 @@ impl Plane {
             admin.get_text("/api/v1/namespaces/default").await.ok()
         })
         .await;
+    }
+
+    async fn start_scheduler(&mut self) {
+        let mut command = Command::new(tools::kubernetes("kube-scheduler"));
+        command.arg("--kubeconfig").arg(self.user("system:kube-scheduler").await.kubeconfig);
+        command.args(["--secure-port=0", "--leader-elect=false"]);
+        self.scheduler = Some(Process::spawn(&mut command, &self.dir.join("kube-scheduler.log")));
     }
 
     async fn start_controller_manager(&mut self) {

@@ -2,26 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{lines, log_of, scan};
-use crate::cases::expect::{findings, gone, line, settled};
+use super::lines;
+use crate::cases::expect::{agreed, gone, settled};
 use crate::harness::objects::{self, config_map, secret, with, with_container};
-use crate::harness::{Actor, Finding, Namespace, Style, faults};
+use crate::harness::{Actor, Namespace, Style, faults};
 
-/// Asserts that both find `expected`, and agree on resource, fields, cause, severity and opponent too.
 async fn agree(namespace: &Namespace<'_>, actors: &[&Actor], expected: &[&str]) {
-    let detailed = |findings: &[Finding]| {
-        let detail = |it: &Finding| {
-            let (cause, severity) = (it.rest.get("cause"), &it.rest["severity"]);
-            format!("{} {cause:?} {severity} {:?}", line(it), it.opponent)
-        };
-        let mut details: Vec<_> = findings.iter().map(detail).collect();
-        details.sort();
-        details
-    };
-    let live = findings(namespace).await;
-    let scanned = scan(namespace, actors).await;
-    assert_eq!(detailed(&scanned), detailed(&live));
-    assert_eq!(lines(&scanned), expected);
+    assert_eq!(lines(&agreed(namespace, actors).await.scanned), expected);
 }
 
 async fn start(name: &str) -> (Namespace<'static>, Actor) {
@@ -144,7 +131,7 @@ async fn hot_secrets_and_no_output_that_shows_them() {
     }
     agree(&namespace, &[&operator], &["hot x21 operator fresh", "hot x8 operator flipping"]).await;
 
-    let log = log_of(&namespace, &[&operator]).await;
+    let log = namespace.audit_log(&[&operator]).await;
     let (logged, encoded) = (std::fs::read_to_string(&log).unwrap(), "UExBTlRFRFNFQ1JFV");
     assert!(logged.contains(MARK) && logged.contains(encoded));
     for format in ["text", "json", "markdown", "html", "junit"] {

@@ -43,6 +43,34 @@ pub async fn only_finding(namespace: &Namespace<'_>, expected: &str) -> Finding 
     findings.remove(0)
 }
 
+/// The findings of one run, as the guard saw it and as `scan` read it in the audit log.
+pub struct Agreed {
+    pub live: Vec<Finding>,
+    pub scanned: Vec<Finding>,
+}
+
+impl Agreed {
+    /// Asserts that both have the same findings, with the same cause, severity and opponent.
+    #[track_caller]
+    pub fn new(live: Vec<Finding>, scanned: Vec<Finding>) -> Self {
+        let details = |findings: &[Finding]| {
+            let detail = |it: &Finding| {
+                format!("{} {:?} {} {:?}", line(it), it.rest.get("cause"), it.rest["severity"], it.opponent)
+            };
+            let mut details: Vec<_> = findings.iter().map(detail).collect();
+            details.sort();
+            details
+        };
+        let both = Self { live, scanned };
+        assert_eq!(details(&both.scanned), details(&both.live), "scan (left) and the guard (right) differ");
+        both
+    }
+}
+
+pub async fn agreed(namespace: &Namespace<'_>, actors: &[&Actor]) -> Agreed {
+    Agreed::new(findings(namespace).await, namespace.scan(actors).await.findings)
+}
+
 /// Asserts that the namespace has no finding, and that the guard got in nobody's way there.
 pub async fn quiet(namespace: &Namespace<'_>) {
     assert_eq!(findings(namespace).await.iter().map(line).collect::<Vec<_>>(), [""; 0]);
