@@ -7,6 +7,7 @@
 
 mod actor;
 mod controller;
+pub mod exports;
 pub mod faults;
 mod guard;
 mod kube_rs;

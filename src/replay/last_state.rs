@@ -52,15 +52,18 @@ impl LastState {
 
     /// Whether no write that the source missed can be seen to lie between this state and `write`.
     pub fn leads_to(&self, write: &ObservedWrite) -> bool {
+        if !write.uid.is_empty() && write.uid != self.uid {
+            return false;
+        }
+        if write.based_on.is_some() {
+            return write.based_on == self.version;
+        }
         let generation = |object: &Option<Snapshot>| object.as_ref()?.generation;
         let skips = matches!(
             (generation(&self.object), generation(&write.object)),
             (Some(old), Some(new)) if new.saturating_sub(old) > 1
         );
-        (write.uid.is_empty() || write.uid == self.uid)
-            && write.based_on.is_none_or(|base| Some(base) == self.version)
-            && !skips
-            && !self.is_restored_by(write)
+        !skips && !self.is_restored_by(write)
     }
 
     /// A write that was stored changed something. If it left this very state, it undid a missing one.

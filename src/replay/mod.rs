@@ -30,6 +30,9 @@ const MAX_DELETED_COLLECTIONS: usize = 1024;
 /// The engine walks all that it remembers in order to forget, so at least this many writes pass in between.
 const FORGET_EVERY: usize = 1000;
 
+/// Stands for the name in a request that failed before the server read it, as when RBAC forbids a CREATE.
+const UNNAMED: &str = "*";
+
 /// What came of one observed write.
 #[derive(Default)]
 pub struct Replayed {
@@ -100,7 +103,7 @@ impl<S: StateStore> Replay<S> {
     }
 
     /// The caller leaves out dry runs, and resources that are not watched.
-    pub fn push(&mut self, write: ObservedWrite) -> Result<Replayed, S::Error> {
+    pub fn push(&mut self, mut write: ObservedWrite) -> Result<Replayed, S::Error> {
         self.forget_finished();
         let dangling = self.now(&write).map(|now| self.advance(now)).unwrap_or_default();
         self.references.follow(&write);
@@ -109,8 +112,14 @@ impl<S: StateStore> Replay<S> {
         match write.effect {
             _ if !self.config.watch.covers_namespace(&write.namespace) => {}
             Effect::DeletedCollection => drop(self.deleted_collections.insert(write.collection_key(), write)),
+            Effect::Failed(cause) => {
+                if write.name.is_empty() {
+                    UNNAMED.clone_into(&mut write.name);
+                }
+                self.request(&write, RequestResult::Failed(cause));
+            }
             _ if write.name.is_empty() => {}
-            Effect::Failed(cause) => self.request(&write, RequestResult::Failed(cause)),
+            Effect::Unchanged => self.request(&write, RequestResult::Updated),
             Effect::StateOnly => self.learn(key, write)?,
             Effect::Created => replayed = self.create(key, write)?,
             Effect::Updated => replayed = self.update(key, write)?,
@@ -160,6 +169,14 @@ impl<S: StateStore> Replay<S> {
     }
 
     fn create(&mut self, key: u64, write: ObservedWrite) -> Result<Replayed, S::Error> {
+        // Some sources cannot tell whether an apply created its object.
+        if let Some(last) = self.states.take(key)? {
+            let existed = write.object.is_some() && last.uid == write.uid;
+            self.states.put(key, last)?;
+            if existed {
+                return self.update(key, ObservedWrite { effect: Effect::Updated, ..write });
+            }
+        }
         // The name was free again, so a `deletecollection` since its last write took it.
         if let Some(collection) = self.deleted_collections.get(&write.collection_key())
             && let Some(last) = self.states.take(key)?
@@ -184,7 +201,9 @@ impl<S: StateStore> Replay<S> {
             return Ok(self.show(&write, None, RequestResult::Updated));
         }
         let mut last = last.filter(|last| last.leads_to(&write));
-        let scales = write.subresource == "scale";
+        // A watch shows the whole object after a write to `/scale`.
+        let is_scale = |it: &Snapshot| it.partial || it.body.json().word("kind") == "Scale";
+        let scales = write.subresource == "scale" && write.object.as_ref().is_none_or(is_scale);
         let sides = write.object.as_ref().and_then(|new| {
             let old_version = write.based_on.or(last.as_ref().and_then(|it| it.version));
             // A dropped write returns the version that it found. So does the one that removes the

@@ -12,11 +12,18 @@ use crate::report::Cause;
 /// More than an API server accepts. A larger object counts as not seen.
 const MAX_OBJECT_BYTES: usize = 4 << 20;
 
+/// How the API server words a refusal by a webhook, an admission policy, a quota or Pod Security.
+const DENIALS: &[&str] =
+    &["denied the request", "denied request", "exceeded quota", "failed quota", "violates PodSecurity"];
+const OWN_DENIAL: &str = ".churnguard.dev\" denied the request";
+
 /// What came of a request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Effect {
     Created,
     Updated,
+    /// An update that is proven to have changed nothing, though its contents are not known.
+    Unchanged,
     Deleted,
     /// A `deletecollection` whose response is not known, so that its objects have no names.
     DeletedCollection,
@@ -28,9 +35,10 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// From a write's verb as RBAC spells it, its HTTP status, and the `reason` of a failure.
+    /// From a write's verb as RBAC spells it, its HTTP status, and the `reason` and `message` of a failure.
     /// `None` for an answer that says nothing about the writer.
-    pub fn of_response(verb: &str, code: u16, reason: &str) -> Option<Self> {
+    pub fn of_response(verb: &str, code: u16, reason: &str, message: &str) -> Option<Self> {
+        let says = |words: &str| message.contains(words);
         Some(match (code, verb, reason) {
             (200..300, "delete", _) => Self::Deleted,
             (200..300, "deletecollection", _) => Self::DeletedCollection,
@@ -41,7 +49,14 @@ impl Effect {
             (409, _, "AlreadyExists") | (409, "create", "") => Self::Failed(Cause::AlreadyExists),
             (409, ..) => Self::Failed(Cause::Conflict),
             (404, ..) => Self::Failed(Cause::NotFound),
-            _ => return None,
+            // With 401 there is no user to blame. The guard's rejections are its answer to churn, not more of it.
+            (..400 | 401, ..) => return None,
+            _ if says(OWN_DENIAL) => return None,
+            _ if DENIALS.iter().copied().any(says) => Self::Failed(Cause::Refused),
+            (403, ..) => Self::Failed(Cause::Forbidden),
+            (429, ..) => Self::Failed(Cause::TooManyRequests),
+            (400..500, ..) => Self::Failed(Cause::Invalid),
+            (500.., ..) => Self::Failed(Cause::ServerError),
         })
     }
 

@@ -17,8 +17,9 @@ fn assert_blind(folder: &Folder, arguments: &str, why: &str) {
 #[test]
 fn a_loss_is_blind_unless_churn_was_found() {
     let (quiet, packed) = (quiet_log(), gzip(quiet_log()));
-    let losses: [(&str, Vec<u8>); 4] = [
+    let losses: [(&str, Vec<u8>); 5] = [
         ("audit-1.log.gz", packed[..packed.len() - 20].into()),
+        ("export.bin", b"\x01\0\x02".into()),
         ("audit-1.log.xz", b"\xfd7zXZ\0".into()),
         ("audit-1.log", [&main_log()[..400], "\n", &quiet].concat().into()),
         ("audit-1.log", ["\0\0\0\n", &quiet].concat().into()),

@@ -1,7 +1,5 @@
 //! Logs as people save, ship and damage them.
 
-use serde_json::{Value, json};
-
 use crate::support::*;
 
 #[test]
@@ -62,7 +60,25 @@ fn a_must_gather_is_searched_for_its_logs() {
         .with("gather/image/namespaces/shop/pods.yaml", "kind: Pod\n".repeat(50_000))
         .sh("scan gather -o json");
     assert_eq!(ran.findings(), FINDINGS);
-    assert_eq!(ran.notes(), scan(both_logs()).notes());
+    let passed_over = ran.notes().replace(&scan(both_logs()).notes(), "");
+    assert!(passed_over.starts_with("Passed over 3 files with no sign of an audit event"), "{passed_over}");
+    assert!(passed_over.contains("pods.yaml"), "{passed_over}");
+}
+
+#[test]
+fn a_file_in_a_folder_is_read_to_its_end_whatever_it_begins_with() {
+    let late = "I0301 starting\n".repeat(30_000) + &both_logs();
+    assert_eq!(Folder::new().with("b/stdout.txt", late).sh("scan b -o json").findings(), FINDINGS);
+}
+
+/// A search that went on to the line's end for each opening would take hours here.
+#[test]
+fn a_line_of_cut_off_openings_hides_no_event_after_it() {
+    let log = both_logs();
+    for length in [46, 90, 137] {
+        let ran = scan(log[..length].repeat((1 << 20) / length) + &log);
+        assert_eq!(ran.findings(), FINDINGS, "{length}");
+    }
 }
 
 #[test]
@@ -74,9 +90,11 @@ fn lines_that_are_not_events_are_counted_and_placed() {
     lines.insert(50, r#"{"level":"info","msg":"another program's line"}"#);
     lines.insert(90, &log[..400]);
     lines.insert(99, &deep);
+    lines.insert(120, &log[200..log.find('\n').unwrap()]);
     let ran = scan(joined(lines));
     assert_eq!(ran.findings(), FINDINGS);
-    ran.has_note("Skipped 4 lines with no audit event; the first is line 5 of audit.log.");
+    ran.has_note("Skipped 2 lines with no audit event; the first is line 5 of audit.log.");
+    ran.has_note("Skipped 2 lines with a damaged event; the first is line 91 of audit.log.");
 }
 
 #[test]
@@ -87,11 +105,11 @@ fn an_event_is_found_after_one_that_was_cut_off_on_the_same_line() {
 }
 
 #[test]
-fn a_line_past_the_limit_is_skipped_and_later_lines_keep_their_numbers() {
-    let long = "x".repeat((16 << 20) + 1);
-    let ran = scan(format!("\n{long}\nnoise\n{}{long}", both_logs()));
+fn an_event_past_the_limit_is_skipped_and_later_lines_keep_their_numbers() {
+    let long = format!(r#"{{"auditID":"1","responseObject":"{}"}}"#, "x".repeat(16 << 20));
+    let ran = scan(format!("\n{long}\nnoise\n{}", both_logs()));
     assert_eq!(ran.findings(), FINDINGS);
-    ran.has_note("Skipped 2 lines longer than 16 MiB; the first is line 2 of audit.log.");
+    ran.has_note("Skipped 1 line with an event longer than 16 MiB; the first is line 2 of audit.log.");
     ran.has_note("Skipped 1 line with no audit event; the first is line 3 of audit.log.");
 }
 
@@ -105,18 +123,22 @@ fn gzip_that_breaks_off_is_read_up_to_there() {
 
 #[test]
 fn a_file_in_another_format_is_an_error_that_says_so() {
-    let all: Vec<Value> = events(&main_log()).take(3).collect();
     let tar = [&[0; 257][..], b"ustar\0", &[0; 249], main_log().as_bytes()].concat();
-    let cases: [(Vec<u8>, &str); 12] = [
+    let cases: [(Vec<u8>, &str); 17] = [
         ("".into(), "it is empty"),
         ("\r\n\n".into(), "it is empty"),
         ("kind: Pod\n".into(), "expected audit.k8s.io/v1 events"),
         (r#"{"kind":"Event","apiVersion":"v1","reason":"Pulled"}"#.into(), "expected audit.k8s.io/v1 events"),
         (r#"2025-03-01T09:30:00Z AUDIT: id="1" method="update""#.into(), "legacy format"),
-        (format!("{:#}", all[0]).into(), "spread over lines"),
-        (json!({"kind": "EventList", "items": all}).to_string().into(), "lists of events"),
-        (json!({"message": all[0].to_string()}).to_string().into(), "quoted inside other JSON"),
-        (r#"{"ts":1,"log":{"auditID":"1","kind":"Event"}}"#.into(), "inside other JSON"),
+        (csv().into(), "it is CSV"),
+        ("---\ninsertId: a\nprotoPayload:\n  serviceName: k8s.io\n".into(), "--format=json"),
+        (r#"{"columns":["AuditId","StageReceivedTime","Verb"],"rows":[]}"#.into(), "without column names"),
+        (r#"{"awslogs":{"data":"H4sI"}}"#.into(), "in base64"),
+        ("[]\n".into(), "an empty list"),
+        (r#"{"events": [], "searchedLogStreams": []}"#.into(), "the export matched none"),
+        (r#"{"ts":1,"log":{"auditID":"1","kind":"Event"}}"#.into(), "lack members"),
+        (main_log()[..400].into(), "cut off"),
+        ("PAR1".into(), "Parquet"),
         (gzip(tar), "unpack it"),
         (b"\x28\xb5\x2f\xfd\x04".into(), "decompress it first"),
         (b"\x1f\x8b not gzip after all".into(), "gzip data is damaged"),
@@ -154,21 +176,21 @@ fn a_log_in_a_folder_that_cannot_be_read_is_named() {
 #[test]
 fn every_archive_and_related_format_in_a_folder_is_named() {
     let tar = [&[0; 257][..], b"ustar\0", &[0; 249]].concat();
-    let quoted = joined(main_log().lines().map(|line| json!({"log": line}).to_string()));
     let notes = Folder::new()
         .with("b/audit.log", both_logs())
         .with("b/master2.tar.gz", gzip(&tar))
         .with("b/master3.tar", &tar)
-        .with("b/kube-apiserver-2.json", quoted)
+        .with("b/kube-apiserver-2.csv", csv())
+        .with("b/m6.bin", b"\x01\0\x02")
         .with("b/m4.bz2", "BZh11AY&SY")
         .with("b/m5.gz", b"\x1f\x8b torn")
         .with("b/events.json", r#"{"kind":"EventList","apiVersion":"v1"}"#)
         .sh("scan b -o json")
         .notes();
-    for name in ["master2.tar.gz", "master3.tar", "kube-apiserver-2.json", "m4.bz2", "m5.gz"] {
+    for name in ["master2.tar.gz", "master3.tar", "kube-apiserver-2.csv", "m6.bin", "m4.bz2", "m5.gz"] {
         assert!(notes.contains(name), "no {name} in {notes}");
     }
-    assert!(!notes.contains("events.json"), "{notes}");
+    assert!(notes.contains("Passed over 1 file with no sign of an audit event: b/events.json"), "{notes}");
 }
 
 #[test]
@@ -176,5 +198,11 @@ fn links_to_folders_are_followed() {
     let folder = Folder::new().with("b/audit.log", main_log()).with("elsewhere/audit.log", aggregated_log());
     let ran = folder.sh("ln -s ../elsewhere b/m2; ln -s . b/loop; ln -s gone b/dead; scan b -o json");
     assert_eq!(ran.findings(), FINDINGS);
+    ran.has_note("b/dead");
     folder.sh("ln -s gone b/audit-1.log; scan b").failed("audit-1.log");
+}
+
+/// As the console of Logs Insights saves its results.
+fn csv() -> String {
+    joined(main_log().lines().map(|line| format!(r#"2025-03-01,"{}""#, line.replace('"', r#""""#))))
 }

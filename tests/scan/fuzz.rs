@@ -1,14 +1,16 @@
 //! Damages recorded lines at random. Every line must be accounted for, and no good one lost.
 
-use churnguard::engine::Engine;
+use std::sync::LazyLock;
+
 use churnguard::policy::Config;
-use churnguard::sources::audit_log::Scan;
+use churnguard::sources::audit_log::{InputCounts, Scan};
+use churnguard_harness::exports::Export;
 use indicatif::ProgressBar;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use crate::support::{Folder, both_logs};
+use crate::support::{Folder, both_logs, joined};
 
 const PIECES: &[&[u8]] = &[
     b"\"",
@@ -85,6 +87,16 @@ fn damaged(line: &str, at: usize, damage: &Damage) -> Vec<u8> {
     }
 }
 
+/// What a scan makes of `text`, beside a sound log, so that it has no cause to refuse.
+fn counts_of(text: &[u8]) -> InputCounts {
+    let sound = both_logs().lines().next().unwrap().to_owned();
+    let folder = Folder::new().with("audit.log", text).with("sound.log", sound);
+    let scan = Scan { paths: &[folder.0.path().into()], since: None, until: None };
+    let contents = scan.run(&Config::default(), [0; 16], &ProgressBar::hidden()).unwrap().contents;
+    let mut inputs = contents.logs.into_iter().chain(contents.foreign);
+    inputs.find(|(name, _)| name.ends_with("audit.log")).unwrap().1
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -100,13 +112,35 @@ proptest! {
             whole_writes += u64::from(left == line.as_bytes() && line.contains("responseObject"));
             text.extend(left.into_iter().chain([b'\n']));
         }
-        let folder = Folder::new().with("audit.log", text);
-        let scan = Scan { paths: &[folder.0.path().into()], since: None, until: None };
-        let engine = Engine::new(Config::default(), [0; 16]);
-        let scanned = scan.run(engine, &ProgressBar::hidden()).unwrap();
+        // A last line that is cut off is not counted.
+        text.extend(log.lines().next().unwrap().bytes());
+        let counts = counts_of(&text);
+        let skipped = counts.skipped.not_events.count + counts.skipped.damaged.count;
+        // A line that was cut off at a comma or a bracket may be taken for the start of a document.
+        let opening = text.split(|byte| *byte == b'\n').filter(|line| matches!(line.last(), Some(b',' | b'{' | b'[')));
+        prop_assert!(counts.events + skipped + opening.count() as u64 > lines);
+        prop_assert!(counts.writes >= whole_writes);
+    }
+}
 
-        let total = scanned.contents.total;
-        prop_assert!(total.events + total.not_events.count >= lines);
-        prop_assert!(total.writes >= whole_writes);
+/// Each export of the recorded log's first events.
+static EXPORTS: LazyLock<[String; Export::ALL.len()]> =
+    LazyLock::new(|| Export::ALL.map(|export| export.of(&joined(both_logs().lines().take(EVENTS)), "one")));
+const EVENTS: usize = 40;
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn one_fault_in_an_export_costs_few_events(
+        export in 0..Export::ALL.len(), at in any::<Index>(), damage in damage(),
+    ) {
+        let whole = &EXPORTS[export];
+        let text = damaged(whole, at.index(whole.len()), &damage);
+        let counts = counts_of(&text);
+        prop_assert!(counts.events <= EVENTS as u64);
+        if !matches!(damage, Damage::Cut) {
+            prop_assert!(counts.events + 2 >= EVENTS as u64, "{:?}: {counts:?}", Export::ALL[export]);
+        }
     }
 }

@@ -8,7 +8,8 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
 mod blind;
-
+mod exports;
+mod failing;
 mod files;
 mod findings;
 mod fuzz;

@@ -47,11 +47,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let engine = super::engine::new_engine(config(args)?)?;
+    let (config, key) = (config(args)?, super::engine::new_key()?);
     let scan = Scan { paths: &args.paths, since: args.since, until: args.until };
     // A bundle's file names are as untrusted as its contents.
     let scanned = scan
-        .run(engine, &progress()?)
+        .run(&config, key, &progress()?)
         .map_err(|error| anyhow!("{}", printable(&format!("{:#}", anyhow!(error)))))?;
 
     let evidence = Evidence {

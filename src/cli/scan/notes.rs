@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::render::counted;
-use crate::sources::audit_log::{Contents, InputCounts, JudgedCounts, Scanned, SkippedLines};
+use crate::sources::audit_log::{Contents, InputCounts, JudgedCounts, Scanned, SkippedLines, SkippedText};
 
 /// What the report is of.
 pub fn source(contents: &Contents) -> String {
@@ -20,7 +20,14 @@ pub fn all(scanned: &Scanned) -> Vec<String> {
          memoryMiB in a file given to --config, or scan a shorter period with --since and --until."
             .to_owned()
     });
-    coverage(&contents.total, scanned.judged).chain(losses(contents)).chain(overflowed).collect()
+    let clusters = (scanned.clusters.len() > 1).then(|| {
+        format!("Judged {} clusters apart: {}.", scanned.clusters.len(), some_of(&scanned.clusters))
+    });
+    coverage(&contents.total, scanned.judged)
+        .chain(clusters)
+        .chain(losses(contents))
+        .chain(overflowed)
+        .collect()
 }
 
 /// Why a report without findings does not mean that there was no churn.
@@ -35,7 +42,7 @@ pub fn gap(scanned: &Scanned) -> Option<&'static str> {
     } else if scanned.judged.named == 0 {
         Some(
             "No write was judged: each lies outside --since and --until, is in a namespace or of a \
-             resource that is not watched, was refused, or names no object.",
+             resource that is not watched, or names no object.",
         )
     } else {
         None
@@ -96,18 +103,22 @@ fn coverage(total: &InputCounts, judged: JudgedCounts) -> impl Iterator<Item = S
         let names = names.join(", ");
         format!("Left out writes in namespaces that the guard does not watch, such as {names}.{hint}")
     });
-    [read, shallow, without_old, nameless, left_out].into_iter().flatten()
+    let cut_short = (total.cut_short > 0).then(|| {
+        let writes = counted(total.cut_short, "write");
+        format!("The platform cut short or left out the objects of {writes}, which count as Metadata level.")
+    });
+    [read, shallow, cut_short, without_old, nameless, left_out].into_iter().flatten()
 }
 
 /// What could not be read, with the first place of each kind.
 fn losses(contents: &Contents) -> impl Iterator<Item = String> {
-    let lines = |what: &str, of: fn(&InputCounts) -> SkippedLines| {
+    let lines = |what: &str, of: fn(&SkippedText) -> SkippedLines| {
         let mut logs = contents.logs.iter();
-        let (name, line) = logs.find_map(|(name, counts)| Some((name, of(counts).first_line?)))?;
-        let lines = counted(of(&contents.total).count, "line");
+        let (name, line) = logs.find_map(|(name, counts)| Some((name, of(&counts.skipped).first_line?)))?;
+        let lines = counted(of(&contents.total.skipped).count, "line");
         Some(format!("Skipped {lines} {what}; the first is line {line} of {name}."))
     };
-    let mut damaged = contents.logs.iter().filter(|(_, counts)| counts.damaged);
+    let mut damaged = contents.logs.iter().filter(|(_, counts)| counts.broken_gzip);
     let damaged = damaged.next().map(|(name, _)| {
         let files = counted(1 + damaged.count() as u64, "file");
         format!("Read {files} only up to where the gzip data is cut off or damaged; the first is {name}.")
@@ -123,7 +134,19 @@ fn losses(contents: &Contents) -> impl Iterator<Item = String> {
             format!("Skipped {files} with no audit events ({names}): {why}.")
         })
         .collect();
-    let not_events = lines("with no audit event", |counts| counts.not_events);
-    let too_long = lines("longer than 16 MiB", |counts| counts.too_long);
-    [not_events, too_long, damaged].into_iter().flatten().chain(foreign)
+    let unrelated = (!contents.unrelated.is_empty()).then(|| {
+        let files = counted(contents.unrelated.len() as u64, "file");
+        format!("Passed over {files} with no sign of an audit event: {}.", some_of(&contents.unrelated))
+    });
+    let not_events = lines("with no audit event", |skipped| skipped.not_events);
+    let broken = lines("with a damaged event", |skipped| skipped.damaged);
+    let too_long = lines("with an event longer than 16 MiB", |skipped| skipped.too_long);
+    [not_events, broken, too_long, damaged].into_iter().flatten().chain(foreign).chain(unrelated)
+}
+
+/// The first few names, since a bundle has thousands of files.
+fn some_of(names: &[String]) -> String {
+    const MOST: usize = 5;
+    let more = if names.len() > MOST { ", and others" } else { "" };
+    names[..names.len().min(MOST)].join(", ") + more
 }

@@ -11,6 +11,8 @@ pub enum ScanError {
     NoEvents { name: String, why: &'static str },
     #[error("cannot sort the log in a temporary file (TMPDIR names the folder to use)")]
     Sort(#[source] io::Error),
+    #[error("the inputs name more than {0} clusters; scan fewer at a time")]
+    TooManyClusters(usize),
     #[error("no event lies between --since and --until: the log runs from {first} to {last}")]
     OutsideLog { first: jiff::Timestamp, last: jiff::Timestamp },
 }

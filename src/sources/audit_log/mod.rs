@@ -1,11 +1,13 @@
 //! Audit events in: finds churn in API server audit logs, with the engine that the guard uses.
 //!
-//! The first pass finds the writes in all inputs (`read`, `parse`) and sorts them by time (`sort`).
+//! The first pass finds the writes in all inputs (`read`, `find`, `parse`) and sorts them by time (`sort`).
 //! The second merges them, drops copies, and hands each to the replay (`judge`). Every buffer on the
 //! way has a bound, and an object is forgotten after its last write, so memory does not grow with the
 //! length of the log.
 
+mod clusters;
 mod error;
+mod find;
 mod judge;
 mod logged_write;
 mod parse;
@@ -14,23 +16,28 @@ mod read;
 mod sort;
 mod threads;
 
+use std::io;
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
 use jiff::Timestamp;
 
 pub use error::ScanError;
+pub use find::entry::{SkippedLines, SkippedText};
 pub use judge::JudgedCounts;
 pub use period::Moment;
 pub use read::contents::Contents;
-pub use read::counts::{InputCounts, SkippedLines};
+pub use read::counts::InputCounts;
 
 use crate::engine::{Engine, Now};
+use crate::policy::Config;
 use crate::replay::Replay;
 use crate::report::Report;
-use judge::SpillingStore;
+use clusters::ClusterNames;
+use judge::{SortedLog, SpillingStore};
+use read::collect::Runs;
 use read::inputs;
-use sort::last_writes::LastWrites;
+use sort::last_writes::{LastPuts, LastWrites};
 use sort::merge::Merge;
 use sort::spill::Spill;
 
@@ -51,24 +58,28 @@ pub struct Scanned {
     /// The end of the period that was judged.
     pub end: Timestamp,
     pub contents: Contents,
+    /// The clusters that the inputs name.
+    pub clusters: Vec<String>,
     pub judged: JudgedCounts,
     /// Whether findings, or what was known of objects, had to be dropped for lack of room.
     pub overflowed: bool,
 }
 
 impl Scan<'_> {
-    /// Shows the logs to `engine`. `progress` counts the bytes read, and then those judged.
-    pub fn run(&self, engine: Engine, progress: &ProgressBar) -> Result<Scanned, ScanError> {
-        let engine = engine.widened(WIDENING);
-        let inputs = inputs::list(self.paths)?;
+    /// Shows each cluster's writes to an engine of its own, made from `config` and `key`. `progress`
+    /// counts the bytes read, and then those judged.
+    pub fn run(&self, config: &Config, key: [u8; 16], progress: &ProgressBar) -> Result<Scanned, ScanError> {
+        let (inputs, not_files) = inputs::list(self.paths)?;
         let spill = Spill::new().map_err(ScanError::Sort)?;
         progress.set_message("Reading");
         if let Some(size) = inputs.iter().map(|input| input.size).sum() {
             progress.set_length(size);
         }
-        let (runs, counts) = read::all(&inputs, &engine.config().watch, &spill, progress)?;
+        let clusters = ClusterNames::default();
+        let (runs, counts) = read::all(&inputs, &config.watch, &clusters, &spill, progress)?;
         let held: Vec<_> = inputs.iter().zip(counts).collect();
-        let contents = Contents::new(self.paths, &held)?;
+        let mut contents = Contents::new(self.paths, &held)?;
+        contents.unrelated.extend(not_files);
 
         let (first, last) = contents.total.span.unwrap_or_default();
         let since = self.since.map_or(Timestamp::MIN, |it| it.in_log_ending(last));
@@ -77,16 +88,32 @@ impl Scan<'_> {
             return Err(ScanError::OutsideLog { first, last });
         }
 
-        let last_writes = LastWrites::new(&spill, runs.write_times).map_err(ScanError::Sort)?;
-        let merge = Merge::new(&spill, runs.writes).map_err(ScanError::Sort)?;
+        let sorted = open(&spill, runs).map_err(ScanError::Sort)?;
         progress.reset();
         progress.set_message("Judging");
-        progress.set_length(merge.bytes());
-        let mut replay = Replay::new(engine, SpillingStore::new(&spill)).since(since);
-        let judged = judge::all(merge, last_writes, until, &mut replay, progress).map_err(ScanError::Sort)?;
+        progress.set_length(sorted.writes.bytes());
+        let clusters = clusters.into_names();
+        let new_replay = |_| {
+            let engine = Engine::new(config.clone(), key).widened(WIDENING);
+            Replay::new(engine, SpillingStore::new(&spill, clusters.len())).since(since)
+        };
+        let mut replays: Vec<_> = clusters.iter().map(new_replay).collect();
+        let judged = judge::all(sorted, until, &mut replays, progress).map_err(ScanError::Sort)?;
 
         let end = until.min(last);
-        let overflowed = replay.has_overflowed();
-        Ok(Scanned { report: replay.into_report(Now::at(end)), end, contents, judged, overflowed })
+        let overflowed = replays.iter().any(Replay::has_overflowed);
+        let reports = replays.into_iter().map(|replay| replay.into_report(Now::at(end)));
+        let report = clusters::joined_report(&clusters, reports);
+        let mut clusters: Vec<_> = clusters.iter().flatten().map(ToString::to_string).collect();
+        clusters.sort_unstable();
+        Ok(Scanned { report, end, contents, clusters, judged, overflowed })
     }
+}
+
+fn open(spill: &Spill, runs: Runs) -> io::Result<SortedLog<'_>> {
+    Ok(SortedLog {
+        last_writes: LastWrites::new(spill, runs.write_times)?,
+        last_puts: LastPuts::new(spill, runs.put_times)?,
+        writes: Merge::new(spill, runs.writes)?,
+    })
 }

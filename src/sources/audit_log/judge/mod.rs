@@ -11,7 +11,7 @@ use jiff::Timestamp;
 pub use store::SpillingStore;
 
 use super::logged_write::{AuditLevel, LogPosition, LoggedWrite};
-use super::sort::last_writes::LastWrites;
+use super::sort::last_writes::{LastPuts, LastWrites};
 use super::sort::merge::Merge;
 use super::sort::spill;
 use super::sort::stored_order::StoredOrder;
@@ -24,7 +24,7 @@ const BATCH_BYTES: usize = 256 << 10;
 /// How many of the writes in the period the log showed, and how well.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct JudgedCounts {
-    /// Those that named their object, and so reached the engine.
+    /// Those that failed or named their object, and so reached the engine.
     pub named: u64,
     pub metadata: u64,
     pub request: u64,
@@ -38,30 +38,37 @@ pub struct JudgedCounts {
 impl JudgedCounts {
     fn add(&mut self, LoggedWrite { level, write, .. }: &LoggedWrite) {
         *match level {
-            AuditLevel::None | AuditLevel::Metadata => &mut self.metadata,
+            AuditLevel::Metadata => &mut self.metadata,
             AuditLevel::Request => &mut self.request,
             AuditLevel::RequestResponse => &mut self.request_response,
         } += 1;
-        self.named += u64::from(!write.name.is_empty());
+        self.named += u64::from(!write.name.is_empty() || write.effect.failed());
         // Where the server makes up the name, nothing is being brought back.
         let aggregated = write.group.ends_with(".openshift.io");
         self.nameless += u64::from(aggregated && write.effect == Effect::Created && write.name.is_empty());
     }
 }
 
-/// Replays each write up to `until`.
+/// What the first pass left, opened for reading in order of time.
+pub struct SortedLog<'a> {
+    pub writes: Merge<'a, LogPosition, LoggedWrite>,
+    pub last_writes: LastWrites<'a>,
+    pub last_puts: LastPuts<'a>,
+}
+
+/// Hands each write up to `until` to the replay of its cluster.
 pub fn all(
-    merge: Merge<'_, LogPosition, LoggedWrite>,
-    mut last_writes: LastWrites<'_>,
+    SortedLog { writes, mut last_writes, last_puts }: SortedLog<'_>,
     until: Timestamp,
-    replay: &mut Replay<SpillingStore<'_>>,
+    replays: &mut [Replay<SpillingStore<'_>>],
     progress: &ProgressBar,
 ) -> io::Result<JudgedCounts> {
     let mut counts = JudgedCounts::default();
     let judge = |logged: LoggedWrite| {
-        while let Some(object) = last_writes.pop_before(logged.write.microsecond)? {
-            replay.forget(object);
+        while let Some((cluster, object)) = last_writes.pop_before(logged.write.microsecond)? {
+            replays[usize::from(cluster.0)].forget(object);
         }
+        let replay = &mut replays[usize::from(logged.cluster.0)];
         if logged.write.effect != Effect::StateOnly && replay.judges(&logged.write) {
             counts.add(&logged);
         }
@@ -71,7 +78,7 @@ pub fn all(
     };
     thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(4);
-        let merging = scope.spawn(move || feed(merge, until, &sender, progress));
+        let merging = scope.spawn(move || feed(writes, last_puts, until, &sender, progress));
         let replayed = batches.into_iter().flatten().try_for_each(judge);
         replayed.and(joined(merging))
     })?;
@@ -81,6 +88,7 @@ pub fn all(
 /// Sends each request up to `until` once, in the order in which they took effect.
 fn feed(
     mut merge: Merge<'_, LogPosition, LoggedWrite>,
+    mut last_puts: LastPuts<'_>,
     until: Timestamp,
     sender: &SyncSender<Vec<LoggedWrite>>,
     progress: &ProgressBar,
@@ -90,7 +98,12 @@ fn feed(
     loop {
         let next = merge.pop()?.filter(|(position, _)| position.microsecond <= until.as_microsecond());
         let ended = next.is_none();
-        if let Some((_, logged)) = next {
+        if let Some((position, mut logged)) = next {
+            if let Some(version) = logged.unlogged_put_key()
+                && last_puts.is_followed(version, position.microsecond)?
+            {
+                logged.write.effect = Effect::Unchanged;
+            }
             order.push(logged);
         }
         while let Some(logged) = order.pop(ended) {

@@ -16,16 +16,24 @@ const MAX_ON_DISK: usize = 900_000;
 
 pub struct SpillingStore<'a> {
     recent: MemoryStore,
+    shared_by: usize,
     overflowed: bool,
     on_disk: HashMap<u64, Extent>,
     spill: &'a Spill,
 }
 
 impl<'a> SpillingStore<'a> {
-    pub fn new(spill: &'a Spill) -> Self {
+    /// `shared_by` says how many such stores there are, one for each cluster.
+    pub fn new(spill: &'a Spill, shared_by: usize) -> Self {
         // A log that was sorted in memory is small, and should need no disk at all.
         let budget = if spill.is_empty() { MOST_BYTES } else { LEAST_BYTES };
-        Self { recent: MemoryStore::new(budget), overflowed: false, on_disk: HashMap::default(), spill }
+        Self {
+            recent: MemoryStore::new(budget / shared_by),
+            shared_by,
+            overflowed: false,
+            on_disk: HashMap::default(),
+            spill,
+        }
     }
 }
 
@@ -37,7 +45,7 @@ impl StateStore for SpillingStore<'_> {
             return Ok(self.recent.remove(key));
         };
         let state: LastState = postcard::from_bytes(&self.spill.read(extent)?).map_err(failed)?;
-        self.recent.budget = MOST_BYTES.min(self.recent.budget + state.bytes());
+        self.recent.budget = (MOST_BYTES / self.shared_by).min(self.recent.budget + state.bytes());
         Ok(Some(state))
     }
 
@@ -45,7 +53,7 @@ impl StateStore for SpillingStore<'_> {
         self.on_disk.remove(&key);
         self.recent.insert(key, state);
         while let Some((key, oldest)) = self.recent.evict() {
-            if self.on_disk.len() < MAX_ON_DISK {
+            if self.on_disk.len() < MAX_ON_DISK / self.shared_by {
                 self.on_disk.insert(key, self.spill.write(&postcard::to_stdvec(&oldest).map_err(failed)?)?);
             } else {
                 self.overflowed = true;
@@ -77,7 +85,7 @@ mod tests {
     fn past_the_budget_objects_come_back_whole_unless_they_were_forgotten() {
         let spill = Spill::new().unwrap();
         spill.write(b"the sorted log").unwrap();
-        let mut objects = SpillingStore::new(&spill);
+        let mut objects = SpillingStore::new(&spill, 1);
         for key in 0..100 {
             let object = Some(Snapshot {
                 body: text(key).try_into().unwrap(),

@@ -2,25 +2,26 @@
 
 use std::borrow::Cow;
 
-use super::line::{AuditEvent, LoggedRef, ResponseStatus};
-use crate::compare::Json;
+use super::event::{AuditEvent, LoggedRef, ResponseStatus};
 use crate::engine::digest;
 use crate::policy::Watch;
 use crate::replay::{Effect, ObservedWrite};
-use crate::sources::audit_log::logged_write::{AuditLevel, LoggedWrite};
+use crate::sources::audit_log::logged_write::{ClusterId, LoggedWrite};
 
 /// The writes in `event`, if it is about a watched resource, in whichever namespace.
 pub fn of<'a>(
     event: &'a AuditEvent<'_>,
+    cluster: ClusterId,
     watch: &Watch,
 ) -> impl Iterator<Item = LoggedWrite<Cow<'a, str>>> + use<'a> {
-    let response = event.response_object.clone().and_then(Json::new);
-    let (audit_id, verb, level) = (&*event.audit_id, &*event.verb, shown_level(event));
+    let response = event.response();
+    let (audit_id, verb, level) = (&*event.audit_id, &*event.verb, event.shown_level());
     let writes = request(event, watch).map(|write| write.with_response(response.as_ref()));
     writes.into_iter().flatten().map(move |write| {
         let item = if verb == "deletecollection" { &*write.name } else { "" };
         LoggedWrite {
             request: digest((audit_id, verb, &write.resource, &write.namespace, item)),
+            cluster,
             level,
             write,
         }
@@ -57,10 +58,12 @@ fn request<'a>(event: &AuditEvent<'_>, watch: &Watch) -> Option<ObservedWrite<Co
         resource: target.resource.to_string(),
         subresource: target.subresource.to_string(),
         namespace: namespace.to_owned(),
-        name: target.name.to_string(),
+        name: if effect.failed() { refused_name(event, target, status) } else { target.name.to_string() },
         uid: deleted.unwrap_or(&target.uid).to_owned(),
-        based_on: (event.verb == "update").then(|| target.resource_version.parse().ok()).flatten(),
-        object: None,
+        based_on: (event.verb == "update")
+            .then(|| target.resource_version.parse().ok().filter(|version| *version > 0))
+            .flatten(),
+        ..ObservedWrite::default()
     })
 }
 
@@ -71,20 +74,23 @@ fn effect(verb: &str, target: &LoggedRef<'_>, status: &ResponseStatus<'_>, watch
         let edits = verb != "create" || target.subresource == "binding";
         return (edits && matches!(status.code, 200..300) && covers("")).then_some(Effect::StateOnly);
     }
-    Effect::of_response(verb, status.code, &status.reason)
+    Effect::of_response(verb, status.code, &status.reason, &status.message)
 }
 
-/// Whatever the policy says, there is no body in a truncated event, or in kube-apiserver's copy of a
-/// request to an aggregated server.
-fn shown_level(event: &AuditEvent<'_>) -> AuditLevel {
-    match (event.level, &event.response_object) {
-        (AuditLevel::RequestResponse, None) => AuditLevel::Metadata,
-        (level, _) => level,
+/// A CREATE has no name in its path. The log has one only if the server got as far as reading it from the body.
+fn refused_name(event: &AuditEvent<'_>, target: &LoggedRef<'_>, status: &ResponseStatus<'_>) -> String {
+    let prefix = || Some(format!("{}*", event.request()?.at(&["metadata", "generateName"])?.raw_str()?));
+    // The name in a refusal of a generated name is a new one each time.
+    let answered = || status.details.as_ref()?.name.clone().filter(|_| status.reason == "AlreadyExists");
+    if target.name.is_empty() {
+        prefix().or_else(answered).unwrap_or_default()
+    } else {
+        target.name.to_string()
     }
 }
 
 /// A DELETE carries its options in its body.
 fn deletes_dry(event: &AuditEvent<'_>) -> bool {
-    let option = || Json::new(event.request_object.clone()?)?.get("dryRun");
+    let option = || event.request()?.get("dryRun");
     event.verb.starts_with("delete") && option().is_some_and(|all| all.items().next().is_some())
 }

@@ -1,119 +1,111 @@
-//! Cuts one input into chunks of whole lines, undoing gzip and byte order marks on the way.
+//! Cuts one input into chunks of whole events, undoing gzip and byte order marks on the way.
 
 use std::io::{self, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use memchr::{memchr, memchr_iter, memrchr};
+
+use super::diagnosis::Diagnosis;
+use crate::sources::audit_log::find::EventFinder;
+use crate::sources::audit_log::find::entry::{LogEntry, SkippedText};
 
 /// Small enough to stay in the processor's cache between reading and parsing.
-const CHUNK_BYTES: u64 = 256 << 10;
-/// An event holds at most two objects of 3 MiB, but for the list that a `deletecollection` returns.
-pub const MAX_LINE_BYTES: usize = 16 << 20;
+const CHUNK_BYTES: usize = 256 << 10;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+/// CloudWatch compresses what it sends to Firehose, which may compress it again.
+const MAX_GZIP_LAYERS: usize = 2;
 
-/// Whole lines. The last line of an input may lack its line feed.
-#[derive(Debug, Default)]
+/// A piece of an input, with the events that were found in it.
+#[derive(Default)]
 pub struct Chunk {
     pub text: Vec<u8>,
-    /// The number of the first line in `text`, from 1.
-    pub first_line: u64,
-    /// The line before `text` was longer than [`MAX_LINE_BYTES`], and is left out.
-    pub follows_long_line: bool,
-    /// The number of the input's last line that is not blank, if it is in `text`.
-    pub last_line: Option<u64>,
-}
-
-impl Chunk {
-    /// Each line with its line feed.
-    pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
-        let ends = memchr_iter(b'\n', &self.text).map(|at| at + 1);
-        let mut start = 0;
-        ends.chain([self.text.len()]).map(move |end| &self.text[std::mem::replace(&mut start, end)..end])
-    }
+    /// How much text came before this.
+    pub offset: u64,
+    pub entries: Vec<LogEntry>,
 }
 
 /// The text of one input.
 pub struct Chunks {
     reader: Box<dyn Read + Send>,
     compressed: bool,
-    /// The start of a line whose end has not been read yet.
+    finder: EventFinder,
+    /// The start of an event, or of its wrapper, whose end has not been read yet.
     carried: Vec<u8>,
-    lines: u64,
-    ended: bool,
+    offset: u64,
+    pub ended: bool,
     /// The gzip stream broke off or is damaged. What came before that was read.
-    pub damaged: bool,
+    pub broken_gzip: bool,
+    /// What the input seems to be, from how it begins.
+    pub diagnosis: Option<Diagnosis>,
 }
 
 impl Chunks {
-    pub fn new(mut stored: impl Read + Send + 'static) -> io::Result<Self> {
-        let mut magic = Vec::new();
-        stored.by_ref().take(2).read_to_end(&mut magic)?;
-        let compressed = magic == GZIP_MAGIC;
-        let stored = Cursor::new(magic).chain(stored);
-        let bytes: Box<dyn Read + Send> =
-            if compressed { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
+    pub fn new(stored: impl Read + Send + 'static) -> io::Result<Self> {
+        let (mut bytes, mut compressed): (Box<dyn Read + Send>, _) = (Box::new(stored), false);
+        let mut broken_gzip = false;
+        for _ in 0..MAX_GZIP_LAYERS {
+            let mut magic = Vec::new();
+            broken_gzip |= is_broken_gzip(bytes.by_ref().take(2).read_to_end(&mut magic), compressed)?;
+            let is_gzip = magic == GZIP_MAGIC;
+            bytes = Box::new(Cursor::new(magic).chain(bytes));
+            if !is_gzip {
+                break;
+            }
+            (bytes, compressed) = (Box::new(MultiGzDecoder::new(bytes)), true);
+        }
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         Ok(Self {
             reader: Box::new(text),
             compressed,
+            finder: EventFinder::new(),
             carried: Vec::new(),
-            lines: 0,
-            ended: false,
-            damaged: false,
+            offset: 0,
+            ended: broken_gzip,
+            broken_gzip,
+            diagnosis: None,
         })
     }
 
-    pub fn ended(&self) -> bool {
-        self.ended
+    /// The text so far that was not taken for an event.
+    pub fn skipped(&self) -> SkippedText {
+        self.finder.skipped
     }
 
-    /// How many whole lines have been read.
-    pub fn lines(&self) -> u64 {
-        self.lines
-    }
-
-    /// Replaces `chunk` with the next lines.
+    /// Replaces `chunk` with the next one.
     pub fn fill(&mut self, chunk: &mut Chunk) -> io::Result<()> {
         let text = &mut chunk.text;
         text.clear();
         text.append(&mut self.carried);
-        chunk.follows_long_line = false;
-        let mut skipping = false;
-        while !self.ended {
-            let mut fresh = text.len();
-            self.read_more(text)?;
-            let line_end = memchr(b'\n', &text[fresh..]).map(|at| fresh + at);
-            if skipping || line_end.unwrap_or(text.len()) > MAX_LINE_BYTES {
-                self.lines += u64::from(!skipping);
-                chunk.follows_long_line = true;
-                skipping = line_end.is_none();
-                text.drain(..line_end.map_or(text.len(), |end| end + 1));
-                fresh = 0;
+        chunk.entries.clear();
+        let mut finished = 0;
+        while finished == 0 && !self.ended {
+            // An unfinished event is searched again from its start, so each try doubles the text.
+            let wanted = CHUNK_BYTES.max(text.len() - self.finder.searched());
+            let read = self.reader.by_ref().take(wanted as u64).read_to_end(text);
+            self.ended = !read.as_ref().is_ok_and(|read| *read == wanted);
+            self.broken_gzip = is_broken_gzip(read, self.compressed)?;
+            if self.diagnosis.is_none() {
+                self.diagnosis = Diagnosis::of(text);
+                if self.diagnosis.is_some_and(|it| it.is_container) {
+                    self.ended = true;
+                    return Ok(());
+                }
             }
-            if line_end.is_some() && !self.ended {
-                let whole = memrchr(b'\n', &text[fresh..]).map_or(0, |at| fresh + at + 1);
-                self.carried.extend(text.drain(whole..));
-                break;
-            }
+            self.finder.search(text, self.ended);
+            finished = if self.ended { text.len() } else { self.finder.finished_bytes() };
         }
-        chunk.first_line = self.lines + 1;
-        let feeds = |text: &[u8]| memchr_iter(b'\n', text).count() as u64;
-        chunk.last_line = self.ended.then(|| self.lines + 1 + feeds(text.trim_ascii_end()));
-        self.lines += feeds(text);
+        chunk.entries.extend(self.finder.release(finished));
+        self.carried.extend_from_slice(&text[finished..]);
+        chunk.offset = self.offset;
+        self.offset += finished as u64;
         Ok(())
     }
+}
 
-    fn read_more(&mut self, text: &mut Vec<u8>) -> io::Result<()> {
-        match self.reader.by_ref().take(CHUNK_BYTES).read_to_end(text) {
-            Ok(read) => self.ended = (read as u64) < CHUNK_BYTES,
-            // Bundles copy logs that are still being written. Errors of the disk carry a code.
-            Err(error) if self.compressed && error.raw_os_error().is_none() => {
-                self.ended = true;
-                self.damaged = true;
-            }
-            Err(error) => return Err(error),
-        }
-        Ok(())
+/// Bundles copy logs that are still being written, so broken gzip is no error. Errors of the disk carry a code.
+fn is_broken_gzip(read: io::Result<usize>, compressed: bool) -> io::Result<bool> {
+    match read {
+        Err(error) if compressed && error.raw_os_error().is_none() => Ok(true),
+        read => read.map(|_| false),
     }
 }

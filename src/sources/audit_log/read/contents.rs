@@ -12,6 +12,8 @@ pub struct Contents {
     pub logs: Vec<(String, InputCounts)>,
     /// Files in folders that may be logs, by their name or their format, and gave no events.
     pub foreign: Vec<(String, InputCounts)>,
+    /// The other files in folders that gave no events, empty ones aside.
+    pub unrelated: Vec<String>,
     pub total: InputCounts,
 }
 
@@ -19,7 +21,9 @@ impl Contents {
     /// Fails unless every path that the user named gave events.
     pub(crate) fn new(paths: &[PathBuf], read: &[(&Input, InputCounts)]) -> Result<Self, ScanError> {
         let suspect = |input: &Input, counts: &InputCounts| {
-            input.named || counts.may_hide_events() || (input.is_expected_log() && !counts.is_empty())
+            input.named
+                || (counts.may_hide_events() && !input.is_finder_file())
+                || (input.is_expected_log() && !counts.is_empty())
         };
         for path in paths {
             let mut within = read.iter().filter(|(input, _)| input.lies_in(path));
@@ -40,6 +44,8 @@ impl Contents {
                 contents.logs.push((input.name(), counts.clone()));
             } else if suspect(input, counts) {
                 contents.foreign.push((input.name(), counts.clone()));
+            } else if !counts.is_empty() {
+                contents.unrelated.push(input.name());
             }
         }
         Ok(contents)
@@ -47,9 +53,6 @@ impl Contents {
 
     /// Whether anything was lost that may have been an event.
     pub fn is_incomplete(&self) -> bool {
-        !self.foreign.is_empty()
-            || self.total.broken
-            || self.total.too_long.count > 0
-            || self.logs.iter().any(|(_, counts)| counts.damaged)
+        !self.foreign.is_empty() || self.total.skipped.may_hide_events() || self.total.broken_gzip
     }
 }

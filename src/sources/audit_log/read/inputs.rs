@@ -35,7 +35,13 @@ impl Input {
         self.path == Path::new(STANDARD_INPUT)
     }
 
-    /// Whether there is reason to expect events in it, and so to read it to the end regardless.
+    /// macOS leaves these binary files in the folders that it shows or packs.
+    pub fn is_finder_file(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        name == ".DS_Store" || name.starts_with("._")
+    }
+
+    /// Whether there is reason to expect events in it.
     pub fn is_expected_log(&self) -> bool {
         self.named || is_named_like_log(&self.path)
     }
@@ -51,14 +57,15 @@ impl Input {
 }
 
 /// Lists every file once, with the contents of folders in the order of their names.
-pub fn list(paths: &[PathBuf]) -> Result<Vec<Input>, ScanError> {
-    let mut inputs = Vec::new();
+/// Beside them it names what lies in those folders and is no file: pipes, sockets and dead links.
+pub fn list(paths: &[PathBuf]) -> Result<(Vec<Input>, Vec<String>), ScanError> {
+    let (mut inputs, mut not_files) = (Vec::new(), Vec::new());
     for path in paths {
         let mut input = Input { path: path.clone(), named: true, size: None };
         if !input.is_standard_input() {
             let metadata = fs::metadata(path).map_err(|error| input.unreadable(error))?;
             if metadata.is_dir() {
-                inputs.extend(files_in(path).map_err(|error| input.unreadable(error))?);
+                inputs.extend(files_in(path, &mut not_files).map_err(|error| input.unreadable(error))?);
                 continue;
             }
             input.size = metadata.is_file().then_some(metadata.len());
@@ -67,7 +74,7 @@ pub fn list(paths: &[PathBuf]) -> Result<Vec<Input>, ScanError> {
     }
     let mut seen = HashSet::new();
     inputs.retain(|input| seen.insert(input.path.clone()));
-    Ok(inputs)
+    Ok((inputs, not_files))
 }
 
 fn is_named_like_log(path: &Path) -> bool {
@@ -80,19 +87,22 @@ fn is_idle_link(path: &Path) -> bool {
     path.is_symlink() && !path.exists() && !is_named_like_log(path)
 }
 
-fn files_in(folder: &Path) -> io::Result<Vec<Input>> {
+fn files_in(folder: &Path, not_files: &mut Vec<String>) -> io::Result<Vec<Input>> {
     let mut files = Vec::new();
     for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name() {
         let path = match entry {
             Ok(entry) => entry.into_path(),
             // What the link leads back to is being read already.
             Err(error) if error.loop_ancestor().is_some() => continue,
-            Err(error) if error.path().is_some_and(is_idle_link) => continue,
+            Err(error) if error.path().is_some_and(is_idle_link) => {
+                error.path().map(Path::to_owned).unwrap_or_default()
+            }
             Err(error) => return Err(error.into()),
         };
-        // Passes over pipes and sockets.
         if path.is_file() {
             files.push(Input { size: Some(fs::metadata(&path)?.len()), named: false, path });
+        } else if !path.is_dir() {
+            not_files.push(path.display().to_string());
         }
     }
     Ok(files)

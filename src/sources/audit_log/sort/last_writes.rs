@@ -3,12 +3,13 @@
 //! From then on nothing about it can change the report, so it is forgotten. That is what keeps
 //! memory from growing with the length of the log.
 
-use std::io;
+use std::{io, mem};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::merge::{Merge, Run, Sorter};
 use super::spill::Spill;
+use crate::sources::audit_log::logged_write::ClusterKey;
 
 /// For each of the two sorts.
 const SORT_BYTES: usize = 512 << 10;
@@ -16,11 +17,11 @@ const SORT_BYTES: usize = 512 << 10;
 const MAX_LATEST: usize = 7000;
 
 /// An object's key, and a time at which it was written.
-pub type WriteTime = (u64, i64);
+pub type WriteTime = (ClusterKey, i64);
 
 /// What one thread of the first pass has seen.
 pub struct WriteTimes<'a> {
-    latest: HashMap<u64, i64>,
+    latest: HashMap<ClusterKey, i64>,
     by_object: Sorter<'a, WriteTime>,
 }
 
@@ -29,7 +30,7 @@ impl<'a> WriteTimes<'a> {
         Self { latest: HashMap::default(), by_object: Sorter::new(spill, SORT_BYTES) }
     }
 
-    pub fn note(&mut self, object: u64, microsecond: i64) -> io::Result<()> {
+    pub fn note(&mut self, object: ClusterKey, microsecond: i64) -> io::Result<()> {
         let latest = self.latest.entry(object).or_insert(microsecond);
         *latest = microsecond.max(*latest);
         if self.latest.len() >= MAX_LATEST { self.flush() } else { Ok(()) }
@@ -46,7 +47,7 @@ impl<'a> WriteTimes<'a> {
 }
 
 /// All objects, in the order of their last writes.
-pub struct LastWrites<'a>(Merge<'a, (i64, u64), ()>);
+pub struct LastWrites<'a>(Merge<'a, (i64, ClusterKey), ()>);
 
 impl<'a> LastWrites<'a> {
     pub fn new(spill: &'a Spill, write_times: Vec<Run<WriteTime>>) -> io::Result<Self> {
@@ -61,7 +62,7 @@ impl<'a> LastWrites<'a> {
     }
 
     /// The next object that is not written at `microsecond` or later.
-    pub fn pop_before(&mut self, microsecond: i64) -> io::Result<Option<u64>> {
+    pub fn pop_before(&mut self, microsecond: i64) -> io::Result<Option<ClusterKey>> {
         if self.0.next_key().is_none_or(|(last, _)| last >= microsecond) {
             return Ok(None);
         }
@@ -69,14 +70,46 @@ impl<'a> LastWrites<'a> {
     }
 }
 
+/// Proves no-ops without bodies. A PUT that is stored moves the resourceVersion on, so that the next
+/// one to name the same version fails. Of those that succeed, all but the last therefore changed nothing.
+pub struct LastPuts<'a> {
+    /// Of the PUTs that name one version of one object.
+    last: LastWrites<'a>,
+    /// The versions whose last PUT came at `microsecond`.
+    ending: HashSet<ClusterKey>,
+    microsecond: i64,
+}
+
+impl<'a> LastPuts<'a> {
+    pub fn new(spill: &'a Spill, put_times: Vec<Run<WriteTime>>) -> io::Result<Self> {
+        Ok(Self {
+            last: LastWrites::new(spill, put_times)?,
+            ending: HashSet::default(),
+            microsecond: i64::MIN,
+        })
+    }
+
+    /// Whether a later PUT named the same version. It must be asked in order of time.
+    pub fn is_followed(&mut self, version: ClusterKey, microsecond: i64) -> io::Result<bool> {
+        if mem::replace(&mut self.microsecond, microsecond) != microsecond {
+            self.ending.clear();
+        }
+        while let Some(ending) = self.last.pop_before(microsecond + 1)? {
+            self.ending.insert(ending);
+        }
+        Ok(!self.ending.contains(&version))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sources::audit_log::logged_write::ClusterId;
 
     #[test]
     fn each_object_is_given_once_just_after_its_last_write() {
         const OBJECTS: i64 = 30_011;
-        let object = |microsecond: i64| (microsecond * 1999 % OBJECTS).cast_unsigned();
+        let object = |microsecond: i64| (ClusterId(0), (microsecond * 1999 % OBJECTS).cast_unsigned());
         let spill = Spill::new().unwrap();
         let mut threads = [WriteTimes::new(&spill), WriteTimes::new(&spill)];
         for microsecond in (0..3 * OBJECTS).rev() {

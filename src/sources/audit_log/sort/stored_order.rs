@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
+use crate::engine::digest;
 use crate::replay::{Effect, ObservedWrite};
 use crate::sources::audit_log::logged_write::LoggedWrite;
 
@@ -94,7 +95,7 @@ impl StoredOrder {
     /// Moves the write ahead of writes to its object that were stored later. Times stay where they are.
     fn place(&mut self, logged: LoggedWrite) {
         let held = &mut self.by_object;
-        held.push((!logged.write.effect.failed()).then(|| logged.write.object_key()), logged);
+        held.push((!logged.write.effect.failed()).then(|| digest(logged.object_key())), logged);
         let writes = &mut held.writes;
         let mut here = writes.len() - 1;
         for _ in 0..MAX_OVERTAKEN {
