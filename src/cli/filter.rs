@@ -1,7 +1,11 @@
 //! The flags that narrow a report to some of its findings.
 
+use std::sync::Arc;
+
+use clap::builder::{PathBufValueParser, TypedValueParser as _};
 use foldhash::HashSet;
 
+use super::baseline::Baseline;
 use crate::policy::{Glob, ResourceNames, ResourcePattern};
 use crate::render::service_account;
 use crate::report::{Finding, FindingKind, Report, Severity};
@@ -34,6 +38,11 @@ pub struct Filter {
     /// Only this severity or worse: low, medium or high
     #[arg(long, help_heading = HEADING)]
     severity: Option<Severity>,
+
+    /// Only problems that this earlier `-o json` lacks. Those that it has, and those that are gone, are named
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    #[arg(value_parser = PathBufValueParser::new().try_map(|path| Baseline::read(path).map(Arc::new)))]
+    baseline: Option<Arc<Baseline>>,
 }
 
 /// An empty pattern is usually an unset variable, and would pass a check by matching nothing.
@@ -68,6 +77,18 @@ impl Filter {
         let mut filter = self.clone();
         filter.resource.iter_mut().for_each(|pattern| pattern.resolve(names));
         filter
+    }
+
+    /// This filter, with more values for `--controller`.
+    pub fn with_controllers(&self, names: impl Iterator<Item = String>) -> Self {
+        let mut filter = self.clone();
+        filter.controller.extend(names.map(Glob::from));
+        filter
+    }
+
+    /// The gate applies this, after the other flags.
+    pub fn baseline(&self) -> Option<&Baseline> {
+        self.baseline.as_deref()
     }
 
     /// Keeps the findings that match and their controllers. Returns how many findings it left out.
@@ -132,10 +153,14 @@ impl Filter {
             && any(&self.namespace, |glob| namespace.is_empty() || glob.matches(namespace))
     }
 
-    fn matches(&self, finding: &Finding) -> bool {
+    pub fn matches(&self, finding: &Finding) -> bool {
+        self.matches_anywhere(finding) && any(&self.namespace, |glob| glob.matches(&finding.namespace))
+    }
+
+    /// Whether it matches, its namespace aside.
+    pub fn matches_anywhere(&self, finding: &Finding) -> bool {
         let mut writers = std::iter::once(&finding.controller).chain(&finding.opponent);
         writers.any(|user| self.covers(user, &finding.resource))
-            && any(&self.namespace, |glob| glob.matches(&finding.namespace))
             && any(&self.kind, |kind| *kind == finding.kind)
             && self.severity.is_none_or(|least| finding.severity >= least)
     }

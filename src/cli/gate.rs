@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::filter::Filter;
 use super::gaps;
-use crate::render::{Origin, View};
+use crate::render::{BaselineComparison, Origin, Source, View};
 use crate::report::{Losses, Report, Seen};
 
 /// The exit code of every error too. It differs from 1, which says that churn was found.
@@ -17,6 +17,7 @@ pub const COULD_NOT_TELL: u8 = 2;
 /// What a run found, and what it may have missed.
 #[derive(Debug, Default)]
 pub struct Evidence {
+    pub source: Source,
     /// The findings of the run, before any filter.
     pub report: Report,
     /// A sentence on why the run itself broke down. Such a run could not tell, whatever it had found by then.
@@ -42,21 +43,32 @@ pub enum Conclusion {
 /// A conclusion, with the findings that it rests on.
 pub struct Judgement {
     pub conclusion: Conclusion,
-    /// The findings that match the filters.
+    /// The findings that match the filters, and that a baseline lacks.
     pub report: Report,
     pub origin: Origin,
 }
 
 impl Evidence {
-    /// `source` says what was watched or read, and `now` is the moment that the report describes.
-    pub fn judge(self, filter: &Filter, source: String, now: Timestamp) -> Judgement {
-        let Self { mut report, failure, mut gaps, seen, losses, mut notes } = self;
+    /// `input` says what was watched or read, and `now` is the moment that the report describes.
+    pub fn judge(self, filter: &Filter, input: String, now: Timestamp) -> Judgement {
+        let Self { source, mut report, failure, mut gaps, seen, losses, mut notes } = self;
         gaps.extend(gaps::lost(filter, &losses));
         if let Some(mut seen) = seen {
             seen.add_findings(&report.findings);
             gaps.extend(gaps::unmatched(filter, &seen));
         }
+        // A run that may have missed churn cannot say that any is gone.
+        let is_whole = failure.is_none() && gaps.is_empty();
+        let gone = filter.baseline().filter(|_| is_whole).map(|baseline| {
+            // Test namespaces change their names, and only a watch is blind outside those that it is given.
+            let looked_for = if source == Source::Watch { Filter::matches } else { Filter::matches_anywhere };
+            baseline.gone(&report.findings, source, |finding| looked_for(filter, finding))
+        });
         notes.extend(filter.narrow(&mut report));
+        let baseline = filter.baseline().map(|baseline| BaselineComparison {
+            known: baseline.take_known(&mut report.findings, source),
+            gone: gone.unwrap_or_default(),
+        });
         let conclusion = match failure {
             Some(why) => Conclusion::CouldNotTell(why),
             None if !report.findings.is_empty() => Conclusion::Churn,
@@ -65,7 +77,7 @@ impl Evidence {
         };
         // The other gaps are shown too, since findings may be missing beside those that were found.
         notes.splice(..0, gaps);
-        Judgement { conclusion, report, origin: Origin { source, now, notes } }
+        Judgement { conclusion, report, origin: Origin { source, input, now, since: None, notes, baseline } }
     }
 }
 

@@ -37,14 +37,13 @@ fn value_follows(parser: &Command, flag: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use clap::{ArgAction, arg};
+    use clap::arg;
 
     use super::*;
 
     #[test]
     fn the_subcommand_is_the_first_word_that_is_neither_a_flag_nor_a_value() {
-        let top =
-            Command::new("top").args([arg!(-n --namespace <NAME>), arg!(-A).action(ArgAction::SetTrue)]);
+        let top = Command::new("top").args([arg!(-n --namespace <NAME>), arg!(-A - -all)]);
         let parser = Command::new("churnguard").subcommand(top);
         for (typed, parsed) in [
             ("top -n shop", "top -n shop"),

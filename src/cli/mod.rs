@@ -1,5 +1,6 @@
 //! The command line: parses the arguments, runs one command and turns its result into an exit code.
 
+mod baseline;
 mod check;
 mod checked_span;
 mod doctor;

@@ -2,44 +2,66 @@
 
 use std::collections::BTreeSet;
 
-use super::problem::Problem;
-use super::prose::{Prose, counted, measure, number, period};
+use super::evidence;
+use super::origin::Source;
+use super::problem::{self, Activity, Problem, short_name};
+use super::prose::{NAMES_SHOWN, Prose, age, counted, measure, number, period};
+use super::view::View;
 use crate::report::{Cause, Finding, FindingKind};
-
-const NAMES_SHOWN: usize = 3;
 
 pub struct Card {
     /// The resource, and what happens to it.
     pub title: Prose,
     /// Each label with its lines, of which there is at least one.
     pub facts: Vec<(&'static str, Vec<Prose>)>,
+    /// The last few writes, the latest last.
+    pub recent: Vec<Prose>,
     pub advice: Prose,
 }
 
 impl Card {
-    pub fn of(problem: &Problem<'_>) -> Self {
+    pub fn of(problem: &Problem<'_>, view: &View<'_>) -> Self {
         let worst = problem.worst;
-        let opponent = match worst.kind {
-            FindingKind::Fight => "against",
+        let opponent = match (worst.kind, worst.cause) {
+            (FindingKind::Fight, _) => "against",
+            (_, Some(Cause::Deletion)) => "put back by",
             _ => "deleted by",
         };
         let mut facts = vec![
             ("controller", vec![controller(problem)]),
             ("user agent", named(worst.user_agent.as_deref())),
             (opponent, Vec::from_iter(opposing(problem))),
+            ("cluster", named(worst.cluster.as_deref())),
             ("namespace", vec![namespaces(problem)]),
             ("objects", vec![objects(problem)]),
             ("owner", named(worst.owner.as_deref())),
             ("fields", fields(worst)),
-            ("how often", vec![how_often(problem)]),
-            ("when", vec![when(problem)]),
-            ("missing", Vec::from_iter(missing(problem))),
-            ("the guard", vec![stopped(problem)]),
+            ("suspects", suspects(worst)),
+            ("how often", vec![how_often(problem, view)]),
+            ("when", vec![when(problem, view)]),
+            ("cost", vec![evidence::cost(problem, view)]),
+            ("missing", Vec::from_iter(evidence::missing(problem))),
+            ("wasted", Vec::from_iter(evidence::wasted(problem, view))),
+            ("the guard", vec![held_back(problem)]),
+            ("in enforce", Vec::from_iter(under_enforce(problem))),
             ("unproven", Vec::from_iter(worst.unproven.then(unproven))),
         ];
         facts.retain(|(_, lines)| lines.iter().any(|line| !line.is_empty()));
-        Self { title: title(worst), facts, advice: Prose::sentence(&worst.advice) }
+        let (recent, advice) = (evidence::recent(problem), Prose::sentence(&worst.advice));
+        Self { title: title(worst), facts, recent, advice }
     }
+}
+
+/// A whole problem in one line.
+pub fn brief(problem: &Problem<'_>) -> Prose {
+    let worst = problem.worst;
+    let line = title(worst).plain(" by ").name(&short_name(&problem.controller()));
+    let line = match worst.kind {
+        FindingKind::Dangling => line.plain(": ").names(&worst.objects, worst.object_count),
+        _ if worst.fields.is_empty() => line,
+        _ => line.plain(", at ").names(worst.fields.iter().take(NAMES_SHOWN), worst.fields.len() as u64),
+    };
+    Prose::default().name(&kind(worst)).plain(": ").then(&line)
 }
 
 /// The finding's kind, and whether it is unproven.
@@ -50,22 +72,36 @@ pub fn kind(finding: &Finding) -> String {
 
 fn title(finding: &Finding) -> Prose {
     let what = match (finding.kind, finding.cause) {
+        (FindingKind::Recreate, Some(Cause::Deletion)) => {
+            "deleted each time that another writer puts it back"
+        }
         (FindingKind::Recreate, _) if finding.unproven => "deleted and re-created",
         (FindingKind::Recreate, _) => "deleted and re-created unchanged",
         (FindingKind::NoOp, _) => "updated with no change",
         (FindingKind::Cosmetic, Some(Cause::Timestamp)) => "updated only to move a timestamp",
         (FindingKind::Cosmetic | FindingKind::Hot, Some(Cause::Order)) => "updated only to reorder",
         (FindingKind::Cosmetic, Some(Cause::Spelling)) => "updated only to respell a value",
+        (FindingKind::Cosmetic | FindingKind::Hot, Some(Cause::Message)) => {
+            "updated only to reword a condition's message"
+        }
         (FindingKind::Cosmetic, _) => "updated only in its managedFields",
         (FindingKind::Fight, _) => "overwritten by two writers in turn",
         (FindingKind::Hot, Some(Cause::BackAndForth)) => "changed back and forth",
         (FindingKind::Hot, Some(Cause::Replacement)) => "replaced over and over",
         (FindingKind::Hot, _) => "rewritten over and over",
+        (FindingKind::Runaway, Some(Cause::FailedPods)) => {
+            "created without end for one owner, as each one fails"
+        }
         (FindingKind::Runaway, _) => "created without end for one owner",
         (FindingKind::Dangling, _) => "pointing to a Service that is gone",
         (FindingKind::Failing, Some(Cause::Conflict)) => "writes failing with Conflict",
         (FindingKind::Failing, Some(Cause::AlreadyExists)) => "writes failing with AlreadyExists",
         (FindingKind::Failing, Some(Cause::NotFound)) => "writes failing with NotFound",
+        (FindingKind::Failing, Some(Cause::Invalid)) => "writes failing with Invalid",
+        (FindingKind::Failing, Some(Cause::Forbidden)) => "writes failing with Forbidden",
+        (FindingKind::Failing, Some(Cause::TooManyRequests)) => "writes failing with TooManyRequests",
+        (FindingKind::Failing, Some(Cause::ServerError)) => "writes failing with a server error",
+        (FindingKind::Failing, Some(Cause::Refused)) => "writes refused",
         (FindingKind::Failing, _) => "writes failing",
     };
     let resource = Prose::default().name(&finding.resource);
@@ -125,52 +161,74 @@ fn objects(problem: &Problem<'_>) -> Prose {
 fn fields(finding: &Finding) -> Vec<Prose> {
     let path = |field: &str| Prose::default().name(field);
     let has_values = |field: &String| finding.values.iter().any(|v| v.field == *field);
+    let is_suspect = |field: &String| finding.suspects.iter().flatten().any(|s| s.field == *field);
     let between = match finding.kind {
         FindingKind::Fight => " against ",
         _ => " in place of ",
     };
     let valued = (finding.values.iter())
         .map(|v| path(&v.field).plain(": ").name(&v.value).plain(between).name(&v.other));
-    let bare = finding.fields.iter().filter(|field| !has_values(field));
+    let bare = finding.fields.iter().filter(|field| !has_values(field) && !is_suspect(field));
     valued.chain(bare.map(|field| path(field))).collect()
 }
 
-fn how_often(problem: &Problem<'_>) -> Prose {
+fn suspects(finding: &Finding) -> Vec<Prose> {
+    let line = |text| Prose::default().plain(text);
+    let lead = match finding.suspects.as_deref() {
+        None => return Vec::new(),
+        Some([]) => "None. What is sent equals what is stored, so the write is unconditional.",
+        Some([_]) => "The controller may take this difference for drift:",
+        Some(_) => "The controller may take any of these differences for drift:",
+    };
+    let each = finding.suspects.iter().flatten();
+    let each =
+        each.map(|suspect| Prose::default().name(&suspect.field).plain(": ").plain(&suspect.explanation()));
+    std::iter::once(line(lead)).chain(each).collect()
+}
+
+fn how_often(problem: &Problem<'_>, view: &View<'_>) -> Prose {
     // A dangling registration is a state, so it has no frequency.
     if problem.worst.kind == FindingKind::Dangling {
         return Prose::default();
     }
-    let times = Prose::default().plain(&counted(problem.sum(|f| f.count), "time"));
-    match problem.rate_per_minute() {
-        rate @ 1.0.. => times.plain(&format!(", {} a minute", measure(rate))),
-        rate if rate > 0.0 => times.plain(&format!(", {} an hour", measure(rate * 60.0))),
-        _ => times,
-    }
-}
-
-fn when(problem: &Problem<'_>) -> Prose {
-    let worst = problem.worst;
-    let (first, last) = (problem.findings.iter()).fold((worst.first_seen, worst.last_seen), |seen, f| {
-        (seen.0.min(f.first_seen), seen.1.max(f.last_seen))
-    });
-    let state = match problem.sum(|f| f.ended.into()) {
-        _ if worst.ended => "ended".to_owned(),
-        0 => "ongoing".to_owned(),
-        ended => format!("ongoing, but ended in {}", counted(ended, "place")),
+    let count = problem.sum(|f| f.count);
+    let part = match view.origin.since.map(|since| problem::count_since(&problem.findings, since)) {
+        Some((part, true)) if part < count => format!(" ({} in this period)", number(part)),
+        Some((part, false)) if part < count => format!(" (at least {} in this period)", number(part)),
+        _ => String::new(),
     };
-    Prose::default().plain(&format!("{}; {state}", period(first, last)))
-}
-
-fn missing(problem: &Problem<'_>) -> Option<Prose> {
-    let gaps = problem.findings.iter().filter_map(|f| f.missing_seconds);
-    let longest = match gaps.reduce(f64::max)? {
-        seconds @ 1.0.. => format!("{} s", measure(seconds)),
-        seconds => format!("{:.0} ms", (seconds * 1000.0).ceil()),
+    let pace = match problem::rate_per_minute(&problem.findings, view.origin.now) {
+        Some(rate @ 1.0..) => format!(", now {} a minute", measure(rate)),
+        Some(rate) if rate > 0.0 => format!(", now {} an hour", measure(rate * 60.0)),
+        _ => String::new(),
     };
-    Some(Prose::default().plain(&format!("for up to {longest} at a time")))
+    Prose::default().plain(&format!("{}{part}{pace}", counted(count, "time")))
 }
 
-fn stopped(problem: &Problem<'_>) -> Prose {
+fn when(problem: &Problem<'_>, view: &View<'_>) -> Prose {
+    let (now, last) = (view.origin.now, problem.latest().last_seen);
+    let first = problem.findings.iter().map(|f| f.first_seen).fold(last, Ord::min);
+    let state = match (problem.activity, problem.sum(|f| (!f.is_running(now)).into())) {
+        (Activity::Ended, _) => "ended".to_owned(),
+        (Activity::Stopped, _) => "stopped".to_owned(),
+        (Activity::Running, 0) => "ongoing".to_owned(),
+        (Activity::Running, over) => format!("ongoing, but over in {}", counted(over, "place")),
+    };
+    // The present of an audit log is its last line.
+    let ago = if view.origin.source == Source::AuditLog { "before the log ends" } else { "ago" };
+    Prose::default().plain(&format!("{}; {state}, last seen {} {ago}", period(first, last), age(last, now)))
+}
+
+fn under_enforce(problem: &Problem<'_>) -> Option<Prose> {
+    let (outcome, finding) = problem::under_enforce(&problem.findings)?;
+    let places = match problem.sum(|f| (f.under_enforce == Some(outcome)).into()) {
+        all if all == problem.findings.len() as u64 => String::new(),
+        some => format!(" in {} of {} places", number(some), number(problem.findings.len() as u64)),
+    };
+    Some(Prose::sentence(format!("{outcome}{places}. {}", finding.under_enforce_reason).trim_end()))
+}
+
+fn held_back(problem: &Problem<'_>) -> Prose {
     let acts = [("rejected", problem.sum(|f| f.rejected)), ("absorbed", problem.sum(|f| f.absorbed))];
     let done: Vec<_> = (acts.iter().filter(|(_, count)| *count > 0))
         .map(|(act, count)| format!("{act} {}", counted(*count, "request")))

@@ -2,16 +2,20 @@
 
 use std::io::Write;
 
+use super::top::TopLayout;
 use super::view::View;
-use super::{html, json, junit, markdown, text, top};
+use super::{document, html, junit, markdown, text, top};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     /// For a terminal
     #[default]
+    #[value(alias = "wide")]
     Text,
     /// For programs
     Json,
+    /// The same as json, for people
+    Yaml,
     /// A bug report for the controller's authors
     Markdown,
     /// One self-contained page
@@ -23,7 +27,8 @@ pub enum Format {
 impl View<'_> {
     pub fn write(&self, format: Format, out: &mut dyn Write) -> anyhow::Result<()> {
         let text = match format {
-            Format::Json => return Ok(json::write(self, out)?),
+            Format::Json => return Ok(document::write_json(self, out)?),
+            Format::Yaml => document::yaml(self)?,
             Format::Text => text::render(self)?,
             Format::Markdown => markdown::render(self)?,
             Format::Html => html::render(self),
@@ -38,8 +43,18 @@ impl View<'_> {
         Ok(String::from_utf8(text)?)
     }
 
-    /// One row for each controller.
-    pub fn top(&self) -> anyhow::Result<String> {
-        Ok(top::render(self)?)
+    /// The table of `top`, with one row for each controller. With no findings it is empty.
+    pub fn top(&self, layout: TopLayout) -> String {
+        top::render(self, layout)
+    }
+
+    /// What follows that table, or stands in its place.
+    pub fn below_top(&self) -> anyhow::Result<String> {
+        if self.problems.is_empty() {
+            return Ok(text::render(self)?);
+        }
+        let mut notes = String::new();
+        text::notes(&mut notes, self)?;
+        Ok(notes)
     }
 }

@@ -1,15 +1,17 @@
 //! The report as one page that loads nothing from anywhere.
 
 use std::cmp::Reverse;
+use std::fmt::Write as _;
 
 use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 use super::card::{self, Card};
-use super::problem::Problem;
+use super::problem::{Problem, short_name};
 use super::prose::{Prose, TextStyle, counted, number};
 use super::ranking::{Rank, rank};
+use super::timeline::Chart;
 use super::view::View;
-use crate::report::printable;
+use crate::report::{Timeline, printable};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 /// Further controllers are folded away, so that the findings start on the first screen.
@@ -26,7 +28,7 @@ pub fn render(view: &View<'_>) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
-                title { "Churn report: " (printable(&view.origin.source)) }
+                title { "Churn report: " (printable(&view.origin.input)) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
@@ -37,9 +39,13 @@ pub fn render(view: &View<'_>) -> String {
                 }
                 @for note in view.notes() { p.note { (Prose::sentence(note)) } }
                 @if !view.problems.is_empty() {
-                    (chart(&rank(view)))
+                    (controllers(&rank(view)))
                     (problems(view))
                     script { (PreEscaped(include_str!("page.js"))) }
+                }
+                @for (heading, problems) in view.baseline_lists() {
+                    h2 { (heading) }
+                    ul.baseline { @for problem in problems { li { (card::brief(problem)) } } }
                 }
             }
         }
@@ -47,7 +53,7 @@ pub fn render(view: &View<'_>) -> String {
     .into_string()
 }
 
-fn chart(ranks: &[Rank<'_>]) -> Markup {
+fn controllers(ranks: &[Rank<'_>]) -> Markup {
     let mut busiest: Vec<_> = (0..ranks.len()).collect();
     busiest.sort_by_cached_key(|place| Reverse(ranks[*place].count()));
     busiest.truncate(BUSIEST_SHOWN);
@@ -74,7 +80,7 @@ fn bar(rank: &Rank<'_>, most: u64) -> Markup {
     html! {
         button.bar.(status) type="button" title=(name) value=(name) {
             span.badge { (status) }
-            code { (rank.short_name()) }
+            code { (short_name(&rank.controller)) }
             span.track { span style={ "width:" (format!("{percent:.1}")) "%" } {} }
             span.count { (number(rank.count())) }
         }
@@ -88,13 +94,13 @@ fn problems(view: &View<'_>) -> Markup {
             input #filter type="search" aria-label="Filter" placeholder="Filter by controller, namespace, field…";
         }
         @for (place, problem) in view.problems.iter().enumerate() {
-            (details(problem, place < CARDS_OPEN))
+            (details(problem, view, place < CARDS_OPEN))
         }
     }
 }
 
-fn details(problem: &Problem<'_>, open: bool) -> Markup {
-    let (card, status) = (Card::of(problem), problem.status());
+fn details(problem: &Problem<'_>, view: &View<'_>, open: bool) -> Markup {
+    let (card, status) = (Card::of(problem, view), problem.status());
     // For the filter, since the card names only a few.
     let namespaces = Vec::from_iter(problem.namespaces()).join(" ");
     html! {
@@ -102,7 +108,7 @@ fn details(problem: &Problem<'_>, open: bool) -> Markup {
             summary {
                 span.badge { (status) } " "
                 span.title {
-                    strong { (card::kind(problem.worst)) ": " } (card.title) " "
+                    strong { (card::kind(problem.worst)) ": " } (card.title) (problem.remark()) " "
                     span.by.muted { (printable(&problem.controller())) }
                 } " "
                 span.count { (number(problem.sum(|f| f.count))) } " "
@@ -112,8 +118,38 @@ fn details(problem: &Problem<'_>, open: bool) -> Markup {
                     dt { (label) " " }
                     dd { @for line in lines { div { (line) " " } } }
                 }
+                @if let Some(chart) = Chart::of(&problem.findings, view.origin, Timeline::STEPS) {
+                    dt { "timeline " }
+                    dd { (chart) }
+                }
+                @if !card.recent.is_empty() {
+                    dt { "last writes " }
+                    dd.recent { @for write in &card.recent { div { (write) " " } } }
+                }
             }
             p.advice { (card.advice) }
+        }
+    }
+}
+
+/// One path draws all the bars, which keeps a page of thousands of problems small.
+impl Render for Chart {
+    fn render(&self) -> Markup {
+        let (steps, peak) = (self.counts.len(), self.peak());
+        let mut bars = String::new();
+        for (place, count) in self.counts.iter().enumerate().filter(|(_, count)| **count > 0) {
+            let height = (count * 100).div_ceil(peak).max(3);
+            let _ = write!(bars, "M{place} 100h.8v-{height}h-.8z");
+        }
+        let caption = self.caption();
+        html! {
+            figure.timeline {
+                svg viewBox={ "0 0 " (steps) " 100" } preserveAspectRatio="none" role="img"
+                    aria-label="Churning writes over time" style={ "max-width:" (steps * 2) "rem" } {
+                    path d=(bars) {}
+                }
+                figcaption.muted { (caption) " " }
+            }
         }
     }
 }

@@ -3,17 +3,13 @@
 use std::fmt::{self, Write as _};
 
 use super::card::{self, Card};
+use super::problem::Problem;
 use super::prose::{Prose, TextStyle};
 use super::ranking::rank;
+use super::reproduce;
+use super::timeline::Chart;
 use super::view::View;
-use crate::report::FindingKind;
-
-const HOW_TO_REPRODUCE: &str = "\
-## How to reproduce it, and test a fix
-
-churnguard is an admission webhook that compares each write with what is stored. With it installed
-in a test cluster, this exits 1 while the churn goes on, and 0 once it is fixed:
-";
+use crate::report::{Cause, Finding, FindingKind, Timeline};
 
 pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
     let mut out = String::new();
@@ -30,34 +26,54 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
     }
 
     for (place, problem) in (1..).zip(&view.problems) {
-        let (card, worst) = (Card::of(problem), problem.worst);
-        writeln!(out, "\n## {place}. {}\n", Inline(&card.title))?;
-        writeln!(out, "- **finding:** `{}`, {} severity", card::kind(worst), worst.severity)?;
-        for (label, lines) in &card.facts {
-            write!(out, "- **{label}:**")?;
-            let before = if lines.len() == 1 { " " } else { "\n  - " };
-            for line in lines {
-                write!(out, "{before}{}", Inline(line))?;
-            }
-            writeln!(out)?;
-        }
-        writeln!(out, "\n**Expected:** {}", expected(worst.kind))?;
-        writeln!(out, "\n**Suggested fix:** {}", Inline(&card.advice))?;
+        section(&mut out, place, problem, view)?;
+    }
+    for (heading, problems) in view.baseline_lists() {
+        writeln!(out, "\n## {heading}\n")?;
+        problems.iter().try_for_each(|problem| writeln!(out, "- {}", Inline(&card::brief(problem))))?;
     }
     if !view.problems.is_empty() {
-        write!(out, "\n{HOW_TO_REPRODUCE}\n```sh\nchurnguard check --for 5m")?;
-        for rank in rank(view) {
-            // Whatever a shell, Markdown or the flag would act on becomes the wildcard for one character.
-            let odd = |c: char| !c.is_ascii_alphanumeric() && !":.-_@*".contains(c);
-            write!(out, " \\\n  --controller='{}'", rank.controller.replace(odd, "?"))?;
-        }
-        writeln!(out, "\n```")?;
+        writeln!(out, "\n## How this was found\n\n{}", reproduce::method(view.origin.source))?;
     }
     Ok(out)
 }
 
-fn expected(kind: FindingKind) -> &'static str {
-    match kind {
+fn section(out: &mut String, place: usize, problem: &Problem<'_>, view: &View<'_>) -> fmt::Result {
+    let (card, worst) = (Card::of(problem, view), problem.worst);
+    writeln!(out, "\n## {place}. {}{}\n", Inline(&card.title), problem.remark())?;
+    writeln!(out, "- **finding:** `{}`, {} severity", card::kind(worst), worst.severity)?;
+    for (label, lines) in &card.facts {
+        write!(out, "- **{label}:**")?;
+        let before = if lines.len() == 1 { " " } else { "\n  - " };
+        for line in lines {
+            write!(out, "{before}{}", Inline(line))?;
+        }
+        writeln!(out)?;
+    }
+    if let Some(chart) = Chart::of(&problem.findings, view.origin, Timeline::STEPS) {
+        writeln!(out, "\n**Timeline:** {}\n\n```text\n{}\n```", chart.caption(), chart.sparkline())?;
+    }
+    if !card.recent.is_empty() {
+        writeln!(out, "\n**Last writes** (UTC):\n")?;
+        card.recent.iter().try_for_each(|write| writeln!(out, "- {}", Inline(write)))?;
+    }
+    writeln!(out, "\n**Expected:** {}", expected(worst))?;
+    writeln!(out, "\n**Suggested fix:** {}", Inline(&card.advice))?;
+    writeln!(
+        out,
+        "\n**To reproduce it, and test a fix:**\n\n```sh\n{}\n```",
+        reproduce::command(problem, view.origin.source)
+    )
+}
+
+fn expected(finding: &Finding) -> &'static str {
+    match finding.kind {
+        FindingKind::Recreate if finding.cause == Some(Cause::Deletion) => {
+            "An object that another writer keeps is left in place."
+        }
+        FindingKind::Runaway if finding.cause == Some(Cause::FailedPods) => {
+            "Pods that keep failing are replaced ever more slowly."
+        }
         FindingKind::Recreate => "An object that is already as wanted is left in place.",
         FindingKind::NoOp | FindingKind::Cosmetic => "No write is sent when nothing has changed.",
         FindingKind::Fight => "Each field has one writer.",

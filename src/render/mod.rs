@@ -1,4 +1,4 @@
-//! Views of a report: text, JSON, Markdown, HTML, JUnit and the table of `top`.
+//! Views of a report: text, JSON, YAML, Markdown, HTML, JUnit and the table of `top`.
 //!
 //! `problem` groups the findings, `card` words each group once, and every format lays out those
 //! words. Text from a cluster reaches a format only once it is printable; the
@@ -6,24 +6,30 @@
 
 mod card;
 mod diagnosis;
+mod document;
+mod evidence;
 mod format;
 mod html;
-mod json;
 mod junit;
 mod markdown;
+mod origin;
 mod problem;
 mod prose;
 mod ranking;
+mod reproduce;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod text;
+mod timeline;
 mod top;
 mod view;
 
 pub use diagnosis::{Diagnosis, Health};
 pub use format::Format;
+pub use origin::{BaselineComparison, Origin, Source};
 pub use problem::service_account;
-pub use prose::counted;
+pub use prose::{counted, time};
 pub use terminal::Terminal;
-pub use view::{Origin, View};
+pub use top::TopLayout;
+pub use view::View;

@@ -6,6 +6,9 @@ use jiff::Timestamp;
 
 use crate::report::printable;
 
+/// How many names of a long list are shown.
+pub const NAMES_SHOWN: usize = 3;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TextStyle {
     Plain,
@@ -38,6 +41,10 @@ impl Prose {
 
     pub fn name(self, text: &str) -> Self {
         self.with(TextStyle::Name, text)
+    }
+
+    pub fn then(self, more: &Self) -> Self {
+        more.spans().fold(self, |prose, (style, text)| prose.with(style, text))
     }
 
     /// Adds some names, and says how many of `total` they leave out.
@@ -110,12 +117,54 @@ pub fn time(at: Timestamp) -> String {
 }
 
 pub fn period(first: Timestamp, last: Timestamp) -> String {
-    let (first, last) = (time(first), time(last));
-    match (first.split_once(' '), last.split_once(' ')) {
-        _ if first == last => first,
-        (Some((day, _)), Some((same_day, until))) if day == same_day => {
-            format!("{} to {until}", first.trim_end_matches(" UTC"))
-        }
-        _ => format!("{first} to {last}"),
+    span(first, last, "%T")
+}
+
+/// As [`period`], to the minute.
+pub fn minutes(first: Timestamp, last: Timestamp) -> String {
+    span(first, last, "%R")
+}
+
+fn span(first: Timestamp, last: Timestamp, clock: &str) -> String {
+    let parts = |at: Timestamp| (at.strftime("%F").to_string(), at.strftime(clock).to_string());
+    match (parts(first), parts(last)) {
+        (first, last) if first == last => format!("{} {} UTC", first.0, first.1),
+        ((day, from), (same_day, until)) if day == same_day => format!("{day} {from} to {until} UTC"),
+        ((day, from), (last_day, until)) => format!("{day} {from} UTC to {last_day} {until} UTC"),
+    }
+}
+
+/// How long ago, in one of kubectl's units: `45s`, `4m`, `3h`, `2d`.
+pub fn age(then: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(then).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// `42 ms`, `9.4 s`, `12 min`
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        120.0.. => format!("{} min", measure(seconds / 60.0)),
+        1.0.. => format!("{} s", measure(seconds)),
+        _ => format!("{:.0} ms", (seconds * 1000.0).ceil()),
+    }
+}
+
+/// `850 B`, `3.4 MB`
+pub fn bytes(count: f64) -> String {
+    let units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    let unit = units.iter().find(|(size, _)| count >= *size);
+    unit.map_or_else(|| format!("{count:.0} B"), |(size, unit)| format!("{} {unit}", measure(count / size)))
+}
+
+/// A share from 0 to 1. Rounding never makes it read as none or all.
+pub fn percent(share: f64) -> String {
+    match share {
+        ..=0.0 | 1.0.. => format!("{:.0}%", share * 100.0),
+        ..0.01 => "<1%".to_owned(),
+        _ => format!("{:.0}%", (share * 100.0).min(99.0)),
     }
 }

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 
-use super::problem::{Problem, service_account, user_pattern};
+use super::problem::{Problem, user_pattern};
 use super::view::View;
-use crate::report::{Finding, printable};
+use crate::report::Finding;
 
 /// One controller, or the same-named service accounts that share a problem.
 pub struct Rank<'a> {
@@ -19,14 +19,6 @@ pub struct Rank<'a> {
 impl Rank<'_> {
     pub fn count(&self) -> u64 {
         self.findings.iter().map(|f| f.count).fold(0, u64::saturating_add)
-    }
-
-    /// A service account as `namespace/name`, which `--controller` also takes.
-    pub fn short_name(&self) -> String {
-        match service_account(&self.controller) {
-            Some((namespace, name)) => printable(&format!("{namespace}/{name}")).into_owned(),
-            None => printable(&self.controller).into_owned(),
-        }
     }
 }
 
@@ -49,9 +41,7 @@ pub fn rank<'a>(view: &'a View<'_>) -> Vec<Rank<'a>> {
         ranks[place].problems += 1;
         ranks[place].findings.extend(&problem.findings);
     }
-    ranks.sort_by_cached_key(|rank| {
-        let worst = rank.worst.worst;
-        (worst.ended, Reverse((worst.severity, rank.count())))
-    });
+    ranks
+        .sort_by_cached_key(|rank| (rank.worst.activity, Reverse((rank.worst.worst.severity, rank.count()))));
     ranks
 }

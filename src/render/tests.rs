@@ -3,15 +3,28 @@
 use std::fmt::Write as _;
 
 use insta::assert_snapshot;
+use jiff::Timestamp;
 
 use super::view::QUIET;
 use super::*;
-use crate::report::{Cause, FieldValues, Finding, FindingKind, Report, Severity};
+use crate::report::{
+    Cause, Controller, Cost, FieldValues, Finding, FindingKind, Mismatch, RecentWrite, Report, Severity,
+    Suspect, Timeline, Totals, UnderEnforce,
+};
 
-const FORMATS: [Format; 5] = [Format::Text, Format::Json, Format::Markdown, Format::Html, Format::Junit];
+const FORMATS: [Format; 6] =
+    [Format::Text, Format::Json, Format::Yaml, Format::Markdown, Format::Html, Format::Junit];
 
 fn origin() -> Origin {
-    Origin { source: "context prod".into(), now: "2026-03-04T10:15:00Z".parse().unwrap(), notes: Vec::new() }
+    Origin { input: "context prod".into(), now: at("10:15:00"), ..Origin::default() }
+}
+
+fn at(clock: &str) -> Timestamp {
+    format!("2026-03-04T{clock}Z").parse().unwrap()
+}
+
+fn timeline(start: &str, counts: &[u32]) -> Timeline {
+    Timeline { start: at(start), step_seconds: 60, counts: counts.into() }
 }
 
 fn finding(kind: FindingKind, account: &str, resource: &str, count: u32) -> Finding {
@@ -34,7 +47,25 @@ fn finding(kind: FindingKind, account: &str, resource: &str, count: u32) -> Find
 }
 
 fn route_loop(namespace: &str) -> Finding {
+    let write = |clock, verb: &str| RecentWrite {
+        time: at(clock),
+        verb: verb.into(),
+        writer: format!("system:serviceaccount:{namespace}:control-plane-operator"),
+        object: "ignition-server".into(),
+        ..RecentWrite::default()
+    };
     Finding {
+        recent: vec![write("10:14:58.458", "delete"), write("10:14:58.5", "create")],
+        timeline: timeline("10:00:00", &[2, 8, 15, 30, 20, 15, 15, 0, 30, 15, 15, 15, 15, 15, 15]),
+        cost: Cost {
+            requests_per_hour: 900.0,
+            stored_bytes_per_hour: 720e3,
+            stored_bytes: 180_000,
+            rollouts: 0,
+            missing_seconds: 4.7,
+        },
+        under_enforce: Some(UnderEnforce::Rejected),
+        under_enforce_reason: "It comes back within seconds, again and again.".into(),
         severity: Severity::High,
         namespace: namespace.into(),
         objects: vec!["ignition-server".into()],
@@ -50,7 +81,12 @@ fn route_loop(namespace: &str) -> Finding {
 }
 
 fn report_of(findings: impl IntoIterator<Item = Finding>) -> Report {
-    Report { controllers: Vec::new(), findings: findings.into_iter().collect() }
+    let findings = Vec::from_iter(findings);
+    let totals = |f: &Finding| Totals { no_op: f.count, changed: 25, ..Totals::default() };
+    let mut controllers: Vec<_> =
+        findings.iter().map(|f| Controller { name: f.controller.clone(), totals: totals(f) }).collect();
+    controllers.dedup_by(|a, b| a.name == b.name);
+    Report { controllers, findings }
 }
 
 fn sample() -> Report {
@@ -59,6 +95,14 @@ fn sample() -> Report {
             objects: vec!["a".into(), "b".into()],
             object_count: 100,
             subresource: Some("status".into()),
+            fields: vec!["status.memory".into()],
+            suspects: Some(vec![Suspect {
+                field: "status.memory".into(),
+                mismatch: Mismatch::Respelled,
+                sent: Some("2048Mi".into()),
+                stored: Some("2Gi".into()),
+                webhook: None,
+            }]),
             ..finding(FindingKind::NoOp, "ops:workers", "workers.example.com", 9000)
         },
         Finding {
@@ -67,6 +111,9 @@ fn sample() -> Report {
             opponent: Some("system:serviceaccount:kube-system:horizontal-pod-autoscaler".into()),
             fields: vec!["spec.replicas".into()],
             values: vec![FieldValues { field: "spec.replicas".into(), value: "1".into(), other: "2".into() }],
+            cost: Cost { rollouts: 60, ..Cost::default() },
+            under_enforce: Some(UnderEnforce::Allowed),
+            under_enforce_reason: "Each write is a real change.".into(),
             ..finding(FindingKind::Fight, "ops:shop", "deployments.apps", 60)
         },
         Finding {
@@ -85,6 +132,15 @@ fn sample() -> Report {
             namespace: String::new(),
             controller: "alice".into(),
             user_agent: Some("sync/1.2".into()),
+            cluster: Some("prod-eu".into()),
+            recent: vec![RecentWrite {
+                time: at("10:14:58.5"),
+                verb: "patch".into(),
+                writer: "alice".into(),
+                object: "web".into(),
+                fields: ["a", "b", "c", "d"].map(String::from).into(),
+                audit_id: Some("0b9e1c52-abcd-4e6f-8a3b-0123456789ab".into()),
+            }],
             ..finding(FindingKind::Hot, "", "clusterroles.rbac.authorization.k8s.io", 12)
         },
     ];
@@ -98,16 +154,26 @@ fn show(report: &Report, format: Format) -> String {
 }
 
 fn top(report: &Report) -> String {
-    View::new(report, &origin()).top().unwrap()
+    View::new(report, &origin()).top(TopLayout::default())
+}
+
+fn words(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[test]
 fn formats() {
     assert_snapshot!("text", show(&sample(), Format::Text));
     assert_snapshot!("top", top(&sample()));
+    assert_snapshot!(
+        "top_wide",
+        View::new(&sample(), &origin()).top(TopLayout { wide: true, no_headers: false })
+    );
     let two = report_of([route_loop("one"), route_loop("two")]);
     assert_snapshot!("markdown", show(&two, Format::Markdown));
     assert_snapshot!("junit", show(&two, Format::Junit));
+    let one = report_of([route_loop("one")]);
+    assert_snapshot!("yaml", show(&one, Format::Yaml));
     assert_snapshot!("json", show(&two, Format::Json));
     let page = show(&two, Format::Html);
     let body = &page[page.find("<body>").unwrap()..page.find("<script>").unwrap()];
@@ -120,10 +186,12 @@ fn text_fits_its_width_and_has_colour_only_when_asked() {
     for width in [80, 100] {
         for colour in [false, true] {
             let view = View::new(&report, &origin).on(Terminal { width, colour });
-            for text in [view.render(Format::Text).unwrap(), view.top().unwrap()] {
-                assert_eq!(text.contains('\x1b'), colour);
-                assert!(text.lines().all(|line| console::measure_text_width(line) <= width.into()), "{text}");
-            }
+            let text = view.render(Format::Text).unwrap();
+            assert_eq!(
+                (text.contains('\x1b'), view.top(TopLayout::default()).contains('\x1b')),
+                (colour, colour)
+            );
+            assert!(text.lines().all(|line| console::measure_text_width(line) <= width.into()), "{text}");
         }
     }
 }
@@ -131,12 +199,17 @@ fn text_fits_its_width_and_has_colour_only_when_asked() {
 #[test]
 fn quiet_says_that_reads_are_not_watched_and_blind_never_says_quiet() {
     let (report, origin) = (Report::default(), origin());
-    assert!(top(&report).contains("reads (get, list and watch) are not watched"));
+    assert!(
+        View::new(&report, &origin)
+            .below_top()
+            .unwrap()
+            .contains("reads (get, list and watch) are not watched")
+    );
     for format in FORMATS {
         let blind = View::new(&report, &origin).blind(Some("The guard died.")).render(format).unwrap();
         assert!(blind.contains("The guard died.") && !blind.contains("No churn"), "{blind}");
         assert_eq!(blind.contains("<error"), format == Format::Junit);
-        assert_eq!(show(&report, format).contains(QUIET), format != Format::Json);
+        assert_eq!(show(&report, format).contains(QUIET), ![Format::Json, Format::Yaml].contains(&format));
     }
 }
 
@@ -146,7 +219,7 @@ fn only_the_same_finding_of_same_named_accounts_is_one_problem() {
     let report = report_of(loops());
     assert!(show(&report, Format::Text).starts_with("1 problem: 1 high."));
     assert_eq!(top(&report).lines().count(), 2);
-    assert!(top(&report).contains("45,000    3,000  recreate routes in 200 namespaces"));
+    assert!(words(&top(&report)).contains("45,000 3,000 1s rejected recreate routes in 200 namespaces"));
 
     let differences: [fn(&mut Finding); 6] = [
         |f| f.controller = "system:serviceaccount:other:another-operator".into(),
@@ -168,7 +241,7 @@ fn a_problem_is_ongoing_until_it_has_ended_everywhere() {
     let ended = |namespace| Finding { ended: true, ..route_loop(namespace) };
     let text = show(&report_of([ended("one"), route_loop("two")]), Format::Text);
     assert!(
-        text.contains("450 times, 15 a minute") && text.contains("ongoing, but ended in 1 place"),
+        text.contains("450 times, now 15 a minute") && text.contains("ongoing, but over in 1 place"),
         "{text}"
     );
     assert!(show(&report_of([ended("one"), ended("two")]), Format::Text).contains("ENDED recreate"));
@@ -199,9 +272,27 @@ fn hostile() -> (Report, Origin) {
         values: vec![FieldValues { field: text(), value: text(), other: text() }],
         owner: Some(text()),
         advice: text(),
+        cluster: Some(text()),
+        under_enforce_reason: text(),
+        suspects: Some(vec![Suspect {
+            field: text(),
+            mismatch: Mismatch::Replaced,
+            sent: Some(text()),
+            stored: Some(text()),
+            webhook: Some(text()),
+        }]),
+        recent: vec![RecentWrite {
+            time: at("10:14:58"),
+            verb: text(),
+            writer: text(),
+            object: text(),
+            fields: vec![text()],
+            audit_id: Some(text()),
+        }],
         ..route_loop("")
     };
-    (report_of([finding]), Origin { source: text(), notes: vec![text()], ..origin() })
+    let baseline = Some(BaselineComparison { known: vec![finding.clone()], gone: vec![finding.clone()] });
+    (report_of([finding]), Origin { input: text(), notes: vec![text()], baseline, ..origin() })
 }
 
 #[test]
@@ -209,7 +300,11 @@ fn hostile_text_stays_text() {
     let (report, origin) = hostile();
     let view = View::new(&report, &origin).blind(Some(HOSTILE));
     let shown = |format| view.render(format).unwrap();
-    for text in FORMATS.map(shown).into_iter().chain([view.top().unwrap()]) {
+    for text in FORMATS
+        .map(shown)
+        .into_iter()
+        .chain([view.top(TopLayout { wide: true, no_headers: false }), view.below_top().unwrap()])
+    {
         let raw = "\x1b\x07\u{9b}\0\x7f\r\u{202e}\u{2066}\u{ffff}\u{e0041}";
         assert!(!text.contains(|c| raw.contains(c)) && !text.contains("\n# ["), "{text:?}");
     }
@@ -221,7 +316,10 @@ fn hostile_text_stays_text() {
 
     let mut lines = String::new();
     for line in shown(Format::Markdown).lines() {
-        if ["- **objects", "**Suggested"].iter().any(|start| line.starts_with(start)) {
+        if ["- **objects", "**Suggested", "- 10:14", "  - ", "churnguard ", "  --"]
+            .iter()
+            .any(|start| line.starts_with(start))
+        {
             writeln!(lines, "{line}").unwrap();
         }
     }
@@ -234,10 +332,154 @@ fn extreme_numbers_do_not_overflow() {
         count: u64::MAX,
         object_count: u64::MAX,
         rate_per_minute: f64::MAX,
+        first_seen: Timestamp::MIN,
+        last_seen: Timestamp::MAX,
+        timeline: Timeline { start: Timestamp::MIN, step_seconds: u32::MAX, counts: vec![u32::MAX; 500] },
+        cost: Cost { stored_bytes: u64::MAX, requests_per_hour: f64::MAX, ..Cost::default() },
         ..route_loop(namespace)
     };
     let report = report_of([huge("one"), huge("two")]);
     for format in [Format::Text, Format::Markdown, Format::Html, Format::Junit] {
         assert!(show(&report, format).contains("18,446,744,073,709,551,615 times"));
+    }
+}
+
+#[test]
+fn a_row_of_top_is_one_line_on_any_terminal() {
+    let name = "openshift-cluster-node-tuning-operator:cluster-node-tuning-operator-controller-manager";
+    let (report, origin) = (report_of([finding(FindingKind::NoOp, name, "secrets", 9)]), origin());
+    let view = View::new(&report, &origin).on(Terminal { width: 60, colour: false });
+    let rows = view.top(TopLayout { wide: false, no_headers: true });
+    assert_eq!(words(&rows), format!("{} low 9 0.6 1s - no_op secrets", name.replace(':', "/")));
+    assert_eq!(rows.lines().count(), 1);
+}
+
+#[test]
+fn a_finished_burst_is_not_ongoing_and_stands_below_a_live_loop() {
+    let burst = Finding {
+        severity: Severity::High,
+        first_seen: at("10:11:00"),
+        last_seen: at("10:11:01"),
+        rate_per_minute: 600.0,
+        cost: Cost { requests_per_hour: 36_000.0, ..Cost::default() },
+        ..finding(FindingKind::Recreate, "ops:burst", "secrets", 11)
+    };
+    let report = report_of([burst, finding(FindingKind::NoOp, "ops:loop", "secrets", 300)]);
+    let rows = "ops/loop low 300 20 1s - no_op secrets ops/burst high 11 - 3m - recreate secrets (stopped)";
+    assert!(words(&top(&report)).ends_with(rows), "{}", top(&report));
+    let text = show(&report, Format::Text);
+    assert!(text.starts_with("2 problems: 1 high, 1 low. 1 has stopped."), "{text}");
+    let (_, burst) = text.split_once("HIGH").unwrap();
+    assert!(
+        burst.contains("11 times\n")
+            && burst.contains("stopped, last seen 3m ago")
+            && !burst.contains("an hour"),
+        "{text}"
+    );
+}
+
+#[test]
+fn since_counts_as_far_back_as_the_timeline_reaches() {
+    let origin = Origin { since: Some(at("10:12:30")), ..origin() };
+    let of_0_1_0 = Finding { timeline: Timeline::default(), ..route_loop("one") };
+    let young = Finding { first_seen: at("10:13:00"), ..of_0_1_0.clone() };
+    for (finding, cell, phrase) in [
+        (route_loop("one"), "high 45 15", "225 times (45 in this period)"),
+        (of_0_1_0, "high 1+ 15", "225 times (at least 1 in this period)"),
+        (young, "high 225 15", "225 times, now"),
+    ] {
+        let report = report_of([finding]);
+        let view = View::new(&report, &origin);
+        assert!(words(&view.top(TopLayout::default())).contains(cell), "{cell}");
+        assert!(view.render(Format::Text).unwrap().contains(phrase), "{phrase}");
+    }
+    let quiet = View::new(&Report::default(), &origin).below_top().unwrap();
+    assert!(quiet.starts_with("No churn found since 2026-03-04 10:12:30 UTC."), "{quiet}");
+}
+
+#[test]
+fn a_timeline_runs_up_to_now_and_fits_its_room() {
+    let seen = |start, counts: &[u32], last| Finding {
+        timeline: timeline(start, counts),
+        last_seen: at(last),
+        ..Finding::default()
+    };
+    let (early, late) = (seen("10:02:00", &[80, 1], "10:03:10"), seen("10:03:00", &[39, 0, 10], "10:05:10"));
+    let old = seen("07:00:00", &[1, 2], "07:01:00");
+    let long_steps =
+        Finding { timeline: Timeline { step_seconds: 240, ..late.timeline.clone() }, ..late.clone() };
+    for (findings, source, room, sparkline, caption) in [
+        (
+            vec![&early, &late],
+            Source::Guard,
+            60,
+            "█▄·▁··········",
+            "10:02 to 10:15 UTC; each bar is 1 minute, and the tallest 80",
+        ),
+        (
+            vec![&early, &late],
+            Source::Guard,
+            8,
+            "·█▁·····",
+            "10:00 to 10:15 UTC; each bar is 2 minutes, and the tallest 120",
+        ),
+        (vec![&old], Source::Guard, 60, "········▄█", "06:52 to 07:01 UTC"),
+        (vec![&old], Source::AuditLog, 14, "█············", "each bar is 16 minutes, and the tallest 3"),
+        (
+            vec![&early, &long_steps],
+            Source::AuditLog,
+            4,
+            "█·▁·",
+            "each bar is 4 minutes, and the tallest 120",
+        ),
+    ] {
+        let chart = timeline::Chart::of(&findings, &Origin { source, ..origin() }, room).unwrap();
+        assert_eq!(chart.sparkline(), sparkline);
+        assert!(chart.caption().contains(caption), "{}", chart.caption());
+    }
+}
+
+#[test]
+fn a_deleter_is_told_from_the_writer_that_heals() {
+    let deleter =
+        Finding { cause: Some(Cause::Deletion), opponent: Some("healer".into()), ..route_loop("one") };
+    let text = words(&show(&report_of([deleter]), Format::Text));
+    assert!(text.contains("put back by healer") && !text.contains("deleted by"), "{text}");
+}
+
+#[test]
+fn a_no_op_without_suspects_is_unconditional_only_if_that_is_known() {
+    for (suspects, is_said) in [(Some(Vec::new()), true), (None, false)] {
+        let report = report_of([Finding { suspects, ..finding(FindingKind::NoOp, "a:b", "secrets", 5) }]);
+        assert_eq!(show(&report, Format::Text).contains("unconditional"), is_said);
+    }
+}
+
+#[test]
+fn every_format_names_what_a_baseline_knows_and_what_is_gone() {
+    let gone = vec![finding(FindingKind::NoOp, "ops:mended", "secrets", 5)];
+    let origin =
+        Origin { baseline: Some(BaselineComparison { known: vec![route_loop("one")], gone }), ..origin() };
+    let report = Report::default();
+    let view = View::new(&report, &origin);
+    assert_snapshot!("baseline", view.render(Format::Text).unwrap());
+    for format in FORMATS {
+        let shown = view.render(format).unwrap();
+        assert!(shown.contains("mended") && shown.contains("control-plane-operator"), "{shown}");
+    }
+    assert!(view.render(Format::Junit).unwrap().contains(r#"tests="3" failures="0" errors="0" skipped="1""#));
+}
+
+#[test]
+fn the_command_in_a_bug_report_suits_the_source_and_the_pace() {
+    let report = report_of([finding(FindingKind::Hot, "ops:slow", "secrets", 6)]);
+    for (source, command) in [
+        (Source::Guard, "churnguard check --for 30m --resource='secrets' --kind hot"),
+        (Source::AuditLog, "churnguard scan audit.log --check --resource='secrets' --kind hot"),
+        (Source::Watch, "churnguard watch 'secrets' --for 30m --check --kind hot"),
+        (Source::Trace, "--controller='system:serviceaccount:ops:slow' -- COMMAND"),
+    ] {
+        let shown = View::new(&report, &Origin { source, ..origin() }).render(Format::Markdown).unwrap();
+        assert!(shown.contains(command), "{shown}");
     }
 }

@@ -5,8 +5,10 @@ use std::fmt::{self, Write as _};
 use console::measure_text_width;
 
 use super::card::{self, Card};
+use super::problem::Problem;
 use super::prose::{Prose, TextStyle};
 use super::terminal::Terminal;
+use super::timeline::Chart;
 use super::view::View;
 
 /// Where the facts start, after their labels.
@@ -26,21 +28,31 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
     let (terminal, mut out) = (view.terminal, String::new());
     wrap(&mut out, &Prose::sentence(&view.summary()), 0, terminal);
     for problem in &view.problems {
-        let card = Card::of(problem);
+        let card = Card::of(problem, view);
         let (status, kind) = (problem.status(), card::kind(problem.worst));
         let badge = terminal.style().bold().color256(colour_of(status));
         let (badge, bold_kind) =
             (badge.apply_to(status.to_uppercase()), terminal.style().bold().apply_to(&kind));
         write!(out, "\n{badge} {bold_kind}: ")?;
-        wrap(&mut out, &card.title, status.len() + kind.len() + 3, terminal);
-        facts(&mut out, card, terminal)?;
+        wrap(&mut out, &card.title.clone().plain(problem.remark()), status.len() + kind.len() + 3, terminal);
+        facts(&mut out, card, problem, view, terminal)?;
     }
     notes(&mut out, view)?;
     Ok(out)
 }
 
-pub fn facts(out: &mut String, card: Card, terminal: Terminal) -> fmt::Result {
-    for (label, lines) in card.facts.into_iter().chain([("advice", vec![card.advice])]) {
+pub fn facts(
+    out: &mut String,
+    card: Card,
+    problem: &Problem<'_>,
+    view: &View<'_>,
+    terminal: Terminal,
+) -> fmt::Result {
+    let chart = Chart::of(&problem.findings, view.origin, usize::from(terminal.width).saturating_sub(INDENT));
+    let timeline = chart.iter().flat_map(|chart| [chart.sparkline(), chart.caption()]);
+    let timeline = timeline.map(|line| Prose::default().plain(&line)).collect();
+    let rest = [("timeline", timeline), ("last writes", card.recent), ("advice", vec![card.advice])];
+    for (label, lines) in card.facts.into_iter().chain(rest) {
         for (line, label) in lines.iter().zip([label].into_iter().chain(std::iter::repeat(""))) {
             write!(out, "  {:1$}", terminal.style().dim().apply_to(label), INDENT - 2)?;
             wrap(out, line, INDENT, terminal);
@@ -49,7 +61,15 @@ pub fn facts(out: &mut String, card: Card, terminal: Terminal) -> fmt::Result {
     Ok(())
 }
 
+/// All that follows the problems.
 pub fn notes(out: &mut String, view: &View<'_>) -> fmt::Result {
+    for (heading, problems) in view.baseline_lists() {
+        writeln!(out, "\n{}:", view.terminal.style().bold().apply_to(heading))?;
+        for problem in problems {
+            out.push_str("  - ");
+            wrap(out, &card::brief(problem), 4, view.terminal);
+        }
+    }
     for (place, note) in view.notes().enumerate() {
         if place == 0 {
             writeln!(out)?;

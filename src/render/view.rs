@@ -1,31 +1,27 @@
 //! A report with all that is shown beside it, which every format reads from.
 
-use jiff::Timestamp;
+use std::collections::BTreeSet;
 
-use super::problem::{self, Problem};
+use foldhash::HashMap;
+
+use super::origin::Origin;
+use super::problem::{self, Activity, Problem};
 use super::prose::{self, counted};
 use super::terminal::Terminal;
-use crate::report::{Report, Severity, printable};
+use crate::report::{Finding, Report, Severity, Totals, printable};
 
 pub const QUIET: &str =
     "No churn found. Only writes are watched: reads (get, list and watch) are not watched.";
-
-/// Where a report comes from.
-#[derive(Clone, Debug, Default)]
-pub struct Origin {
-    /// What was watched or read, such as "3 audit log files".
-    pub source: String,
-    /// The moment that the report describes.
-    pub now: Timestamp,
-    /// Sentences that the reader should see beside the findings.
-    pub notes: Vec<String>,
-}
 
 /// A report, ready to be shown.
 pub struct View<'a> {
     pub(super) report: &'a Report,
     pub(super) origin: &'a Origin,
     pub(super) problems: Vec<Problem<'a>>,
+    /// The problems that the baseline has too, and those that only the baseline has.
+    pub(super) known: Vec<Problem<'a>>,
+    pub(super) gone: Vec<Problem<'a>>,
+    totals: HashMap<&'a str, Totals>,
     pub(super) blind: Option<&'a str>,
     quiet: &'a str,
     pub(super) terminal: Terminal,
@@ -33,10 +29,14 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(report: &'a Report, origin: &'a Origin) -> Self {
+        let baseline = origin.baseline.as_ref();
         Self {
             report,
             origin,
-            problems: problem::group(&report.findings),
+            problems: problem::group(&report.findings, origin.now),
+            known: problem::group(baseline.map_or(&[], |baseline| &baseline.known), origin.now),
+            gone: problem::group(baseline.map_or(&[], |baseline| &baseline.gone), origin.now),
+            totals: report.controllers.iter().map(|one| (one.name.as_str(), one.totals)).collect(),
             blind: None,
             quiet: QUIET,
             terminal: Terminal::default(),
@@ -60,19 +60,43 @@ impl<'a> View<'a> {
 
     /// The whole report in a sentence.
     pub(super) fn summary(&self) -> String {
+        let since =
+            self.origin.since.map(|since| format!(" since {}", prose::time(since))).unwrap_or_default();
         if self.problems.is_empty() {
-            return self.blind.map_or(self.quiet, |_| "Could not tell.").to_owned();
+            let none = if self.known.is_empty() { "No churn found" } else { "No new churn found" };
+            let quiet = self.quiet.replacen("No churn found", &format!("{none}{since}"), 1);
+            return self.blind.map_or(quiet, |_| "Could not tell.".to_owned());
         }
         let parts: Vec<_> = self
             .counts_by_status()
             .map(|(label, count)| format!("{} {label}", prose::number(count as u64)))
             .collect();
-        let problems = counted(self.problems.len() as u64, "problem");
-        format!("{problems}: {}.", parts.join(", "))
+        let noun = if self.origin.baseline.is_some() { "new problem" } else { "problem" };
+        let problems = counted(self.problems.len() as u64, noun);
+        let stopped = match self.problems.iter().filter(|p| p.activity == Activity::Stopped).count() {
+            0 => String::new(),
+            1 => " 1 has stopped.".to_owned(),
+            several => format!(" {} have stopped.", prose::number(several as u64)),
+        };
+        format!("{problems}{since}: {}.{stopped}", parts.join(", "))
+    }
+
+    /// All that the controllers of these findings have written.
+    pub(super) fn totals(&self, findings: &[&Finding]) -> Totals {
+        let names: BTreeSet<_> = findings.iter().map(|f| f.controller.as_str()).collect();
+        let each = names.into_iter().filter_map(|name| self.totals.get(name));
+        each.fold(Totals::default(), |all, one| all.zip(*one, u64::saturating_add))
+    }
+
+    /// The problems of the baseline, under their headings.
+    pub(super) fn baseline_lists(&self) -> impl Iterator<Item = (&'static str, &[Problem<'a>])> {
+        let lists =
+            [("Known from the baseline", &self.known[..]), ("Gone since the baseline", &self.gone[..])];
+        lists.into_iter().filter(|(_, problems)| !problems.is_empty())
     }
 
     /// How many problems have each status, worst first.
-    pub(super) fn counts_by_status(&self) -> impl Iterator<Item = (&'static str, usize)> {
+    fn counts_by_status(&self) -> impl Iterator<Item = (&'static str, usize)> {
         let severities = Severity::ALL.iter().rev().map(|severity| severity.as_str());
         severities.chain([problem::ENDED]).filter_map(|status| {
             let count = self.problems.iter().filter(|p| p.status() == status).count();
@@ -82,11 +106,11 @@ impl<'a> View<'a> {
 
     pub(super) fn notes(&self) -> impl Iterator<Item = &str> {
         let notes = self.origin.notes.iter().map(String::as_str);
-        self.blind.into_iter().chain(notes)
+        self.blind.into_iter().chain(notes.filter(|note| Some(*note) != self.blind))
     }
 
     pub(super) fn dateline(&self) -> String {
-        let (source, now) = (printable(&self.origin.source), prose::time(self.origin.now));
-        format!("From {source}, as of {now}, by churnguard {}.", env!("CARGO_PKG_VERSION"))
+        let (input, now) = (printable(&self.origin.input), prose::time(self.origin.now));
+        format!("From {input}, as of {now}, by churnguard {}.", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -15,6 +15,7 @@ use super::output::{self, OutputArgs};
 use crate::sources::audit_log::{Moment, Scan};
 
 use crate::policy::{Config, Mode, Span};
+use crate::render::Source;
 use crate::report::printable;
 
 /// Longer than any log: a finding from a log's first day must last until its end.
@@ -55,6 +56,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         .map_err(|error| anyhow!("{}", printable(&format!("{:#}", anyhow!(error)))))?;
 
     let evidence = Evidence {
+        source: Source::AuditLog,
         gaps: Vec::from_iter(notes::gap(&scanned).map(String::from)),
         notes: notes::all(&scanned),
         report: scanned.report,

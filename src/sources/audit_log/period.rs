@@ -14,7 +14,7 @@ pub enum Moment {
 }
 
 impl Moment {
-    pub(super) fn in_log_ending(self, end: Timestamp) -> Timestamp {
+    pub fn in_log_ending(self, end: Timestamp) -> Timestamp {
         match self {
             Self::At(time) => time,
             Self::BeforeEnd(duration) => end.checked_sub(duration).unwrap_or(Timestamp::MIN),
