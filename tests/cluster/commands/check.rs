@@ -1,45 +1,11 @@
 //! The CI gate: `check`, and `serve --check`.
 
-use std::{fs, path::PathBuf};
+use std::fs;
 
 use serde_json::json;
-use tokio::task::JoinHandle;
 
-use super::{assert_one_sentence, assert_says};
+use super::{assert_one_sentence, assert_says, running_check::Check};
 use crate::harness::*;
-
-/// A `check` whose COMMAND runs until the test lets it end.
-struct Check {
-    dir: PathBuf,
-    running: JoinHandle<Ran>,
-}
-
-impl Check {
-    async fn start(plane: &Plane, flags: &[&str]) -> Self {
-        let dir = scratch("check");
-        let script = "echo working; touch started; while [ -e started ]; do sleep 0.2; done";
-        let mut command = plane.command(tools::churnguard());
-        command
-            .current_dir(&dir)
-            .args(["check", "--junit=junit.xml"])
-            .args(flags)
-            .args(["--", "sh", "-c", script]);
-        let running = tokio::spawn(run(command));
-        eventually("the command to start", async || {
-            (running.is_finished() || dir.join("started").exists()).then_some(())
-        })
-        .await;
-        assert!(!running.is_finished(), "{:?}", running.await);
-        Self { dir, running }
-    }
-
-    /// What it printed, and its JUnit file.
-    async fn finish(self) -> (Ran, String) {
-        fs::remove_file(self.dir.join("started")).unwrap();
-        let ran = self.running.await.unwrap();
-        (ran, fs::read_to_string(self.dir.join("junit.xml")).unwrap())
-    }
-}
 
 #[tokio::test]
 async fn case_a_fails_with_the_count_of_the_window_alone() {

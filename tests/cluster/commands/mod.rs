@@ -2,6 +2,8 @@
 
 mod check;
 mod doctor;
+mod losses;
+mod running_check;
 mod show;
 
 use crate::harness::Ran;

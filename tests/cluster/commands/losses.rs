@@ -1,0 +1,72 @@
+//! What the guard was shown and lost: no `check` passes over it, and every view says so.
+
+use churnguard_harness::webhook::{Client, Endpoint, padded_no_op};
+use serde_json::json;
+
+use super::{assert_says, running_check::Check};
+use crate::harness::*;
+
+/// On a plane of its own, since each of these would fail the checks of other tests.
+#[tokio::test]
+async fn no_check_passes_over_a_loss() {
+    let plane = Plane::start().await;
+    let guard = plane.guard().config("").start().await;
+    guard.extend_timeouts().await;
+    let ns = plane.namespace("shop", "").await;
+    let operator = ns.controller("operator").await;
+
+    an_edited_report_is_written_again(&plane, &guard, &operator).await;
+    shed_reviews_fail_a_check(&plane, &guard).await;
+}
+
+async fn an_edited_report_is_written_again(plane: &Plane, guard: &Guard, operator: &Actor) {
+    faults::update_deployment(operator, 6).await;
+    let found = guard.current_report().await.of(&operator.name);
+    let name = churnguard::cluster::ChurnReport::name_for(&operator.name);
+    let patch = async |patch: serde_json::Value| {
+        plane.kubectl(&["patch", "churnreport", &name, "--type=merge", "-p", &patch.to_string()]).await.ok()
+    };
+
+    let check = Check::start(plane, &[]).await;
+    patch(json!({"metadata": {"annotations": {"ticket": "OPS-1"}}})).await;
+    assert_says(&check.finish().await.0, 0, &["No churn found"]);
+
+    let check = Check::start(plane, &[]).await;
+    patch(json!({"findings": null, "summary": null})).await;
+    let (ran, junit) = check.finish().await;
+    assert_says(&ran, 2, &["edited or deleted a ChurnReport"]);
+    assert!(junit.contains(r#"errors="1""#), "{junit}");
+    assert_eq!(guard.current_report().await.of(&operator.name)[0].count, found[0].count);
+}
+
+/// The guard's webhook and its path, so as to send reviews faster than an API server would.
+async fn webhook_of(plane: &Plane, guard: &Guard) -> (Endpoint, String) {
+    let url = "-o=jsonpath={.webhooks[0].clientConfig.url}";
+    let url = plane.kubectl(&["get", "validatingwebhookconfiguration/churnguard", url]).await.ok();
+    let (address, path) = url.strip_prefix("https://").unwrap().split_once('/').unwrap();
+    let certificate = std::fs::read(guard.dir.join("certs/tls.crt")).unwrap();
+    (Endpoint::new(address.parse().unwrap(), &certificate), format!("/{path}"))
+}
+
+async fn shed_reviews_fail_a_check(plane: &Plane, guard: &Guard) {
+    let (endpoint, path) = webhook_of(plane, guard).await;
+    let (all, elsewhere) = (["--severity=high"], ["--resource=secrets"]);
+    let (all, elsewhere) = tokio::join!(Check::start(plane, &all), Check::start(plane, &elsewhere));
+    // Holding back each last byte keeps them all in flight at once.
+    let body = padded_no_op(3_000_000);
+    let (most, rest) = body.split_at(body.len() - 1);
+    let mut clients: Vec<_> = (0..10).map(|_| endpoint.connect()).collect();
+    for client in &mut clients {
+        client.send(Client::head(&path, body.len())).and_then(|()| client.send(most)).unwrap();
+    }
+    for client in &mut clients {
+        let _ = client.send(rest);
+        assert_eq!(client.answer().unwrap().response()["allowed"], true);
+    }
+    assert!(guard.metrics().await.sum("churnguard_unexamined_total", &[]) > 0.0);
+
+    let (all, elsewhere) = tokio::join!(all.finish(), elsewhere.finish());
+    assert_says(&all.0, 2, &["writes of deployments.apps", "were allowed unexamined"]);
+    assert_says(&elsewhere.0, 0, &["No churn found"]);
+    assert_says(&plane.churnguard(&["doctor"]).await, 0, &["warn losses", "were allowed unexamined"]);
+}
