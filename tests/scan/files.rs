@@ -11,7 +11,7 @@ fn a_log_as_people_save_it_reads_like_a_clean_one() {
     let before = |prefix: &str| joined(log.lines().map(|line| [prefix, line].concat()));
     let utf16 = format!("\u{feff}{log}");
     let (head, tail) = log.split_at(log.len() / 2);
-    let variants: [(&str, Vec<u8>); 16] = [
+    let variants: [(&str, Vec<u8>); 18] = [
         ("CRLF", log.replace('\n', "\r\n").into()),
         ("CR alone", log.replace('\n', "\r").into()),
         ("tabs between events", log.replace('\n', "\t").into()),
@@ -29,6 +29,8 @@ fn a_log_as_people_save_it_reads_like_a_clean_one() {
         ("a node's name", before("master-0.example.test ").into()),
         ("a time", before("2025-03-01T09:30:00.000Z\tstream {1} ").into()),
         ("keys in another order", edited(&log, |_| ()).into()),
+        ("numbers with a point", log.replace(r#""code":200"#, r#""code":200.0"#).into()),
+        ("numbers as text", log.replace(r#""code":200"#, r#""code":"200""#).into()),
         ("gzip", gzip(&log)),
         ("gzip in several members", [gzip(head), gzip(tail)].concat()),
     ];

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use sonic_rs::LazyValue;
 
 use crate::compare::Json;
@@ -101,6 +102,7 @@ pub struct LoggedRef<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ResponseStatus<'a> {
+    #[serde(deserialize_with = "status_code")]
     pub code: u16,
     #[serde(borrow)]
     pub reason: Cow<'a, str>,
@@ -158,6 +160,13 @@ impl<'a> AuditEvent<'a> {
     pub fn annotation(&self, key: &str) -> Option<Json<'a>> {
         Json::new(self.annotations.clone()?)?.get(key)
     }
+}
+
+/// Stores that keep every number as a float, or every value as text, give `200.0` and `"200"`.
+pub fn status_code<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u16, D::Error> {
+    let value = LazyValue::deserialize(deserializer)?;
+    let text = value.as_raw_str().trim_matches('"');
+    text.strip_suffix(".0").unwrap_or(text).parse().map_err(D::Error::custom)
 }
 
 pub fn ends_write(stage: &[u8], verb: &[u8]) -> bool {

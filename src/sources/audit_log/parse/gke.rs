@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use sonic_rs::LazyValue;
 
-use super::event::{AuditEvent, LoggedRef, LoggedUser, Parsed, ResponseStatus, ends_write};
+use super::event::{AuditEvent, LoggedRef, LoggedUser, Parsed, ResponseStatus, ends_write, status_code};
 use crate::compare::Json;
 
 /// An object that is at most this much older than a PATCH may have been created by it. Creation times
@@ -63,6 +63,7 @@ struct GkeCaller<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct GrpcStatus<'a> {
+    #[serde(deserialize_with = "status_code")]
     code: u16,
     #[serde(borrow)]
     message: Cow<'a, str>,
