@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::filter::Filter;
 use super::gaps;
 use crate::render::{BaselineComparison, Origin, Source, View};
-use crate::report::{Losses, Report, Seen};
+use crate::report::{Finding, Losses, Report, Seen};
 
 /// The exit code of every error too. It differs from 1, which says that churn was found.
 pub const COULD_NOT_TELL: u8 = 2;
@@ -51,18 +51,23 @@ pub struct Judgement {
 impl Evidence {
     /// `input` says what was watched or read, and `now` is the moment that the report describes.
     pub fn judge(self, filter: &Filter, input: String, now: Timestamp) -> Judgement {
-        let Self { source, mut report, failure, mut gaps, seen, losses, mut notes } = self;
+        let Self { source, mut report, failure, mut gaps, mut seen, losses, mut notes } = self;
         gaps.extend(gaps::lost(filter, &losses));
-        if let Some(mut seen) = seen {
+        if let Some(seen) = &mut seen {
             seen.add_findings(&report.findings);
-            gaps.extend(gaps::unmatched(filter, &seen));
+            gaps.extend(gaps::unmatched(filter, seen));
         }
         // A run that may have missed churn cannot say that any is gone.
         let is_whole = failure.is_none() && gaps.is_empty();
         let gone = filter.baseline().filter(|_| is_whole).map(|baseline| {
-            // Test namespaces change their names, and only a watch is blind outside those that it is given.
-            let looked_for = if source == Source::Watch { Filter::matches } else { Filter::matches_anywhere };
-            baseline.gone(&report.findings, source, |finding| looked_for(filter, finding))
+            let is_watched =
+                |resource: &str| seen.as_ref().is_some_and(|seen| seen.resources.contains(resource));
+            // Test namespaces change their names, and only a watch is blind outside what it is given.
+            let looked_for = |finding: &Finding| match source {
+                Source::Watch => filter.matches(finding) && is_watched(&finding.resource),
+                _ => filter.matches_anywhere(finding),
+            };
+            baseline.gone(&report.findings, source, looked_for)
         });
         notes.extend(filter.narrow(&mut report));
         let baseline = filter.baseline().map(|baseline| BaselineComparison {
@@ -106,7 +111,6 @@ impl Judgement {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Finding;
 
     #[test]
     fn a_gap_rules_out_quiet_and_a_failure_rules_out_churn_too() {

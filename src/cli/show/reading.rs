@@ -62,7 +62,11 @@ impl Query {
                     Some(format!("Churn may be missing here: {error}. Run `churnguard doctor`."));
             }
         }
-        evidence.report.findings.iter_mut().for_each(|finding| finding.refresh_rates(now));
+        evidence
+            .report
+            .findings
+            .iter_mut()
+            .for_each(|finding| finding.refresh_rates(now.max(finding.last_seen)));
         if let Some(start) = since {
             leave_out_before(&mut evidence, &filter, start);
         }

@@ -85,11 +85,11 @@ async fn planted_values_appear_in_no_output() {
     let mut outputs = vec![
         ("Events", events.await),
         ("ChurnReports", plane.kubectl(&["get", "churnreports", "-o", "json"]).await.ok()),
-        ("top", plane.churnguard(&["top"]).await.ok()),
+        ("top", plane.churnguard(&["top", "-o", "wide"]).await.ok()),
         ("metrics", guard.metrics().await.0),
         ("warnings and rejections", format!("{:?}{:?}", operator.sent(), rival.sent())),
     ];
-    for format in ["text", "json", "markdown", "html", "junit"] {
+    for format in ["text", "json", "yaml", "markdown", "html", "junit"] {
         outputs.push((format, plane.churnguard(&["report", "-o", format]).await.ok()));
     }
     guard.stop().await;

@@ -2,6 +2,7 @@
 
 mod check;
 mod doctor;
+mod habits;
 mod losses;
 mod running_check;
 mod show;

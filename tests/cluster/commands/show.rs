@@ -31,9 +31,9 @@ async fn case_16_one_loop_in_200_namespaces_is_one_problem() {
     let total = async || guard.report().await.findings.iter().map(|f| f.count).sum::<u64>();
     eventually_eq("all reports", 400, total).await;
 
-    let top = plane.churnguard(&["top"]).await;
+    let top = plane.churnguard(&["top", "--no-headers"]).await;
     assert_says(&top, 0, &["*/control-plane-operator high 400", "recreate routes in 200 namespaces"]);
-    assert_eq!(top.stdout.lines().count(), 2, "{}", top.stdout);
+    assert_eq!(top.stdout.lines().count(), 1, "{}", top.stdout);
     let pattern = "system:serviceaccount:*:control-plane-operator";
     let report = plane.churnguard(&["report", "--controller", pattern]).await;
     assert_says(&report, 0, &["1 problem: 1 high", pattern, "200 namespaces", "400 times"]);
@@ -56,7 +56,7 @@ async fn hostile_names_and_keys_stay_text_in_every_format() {
     let guard = &shared().await.guard;
     eventually("the fight", async || guard.report().await.within(&ns.name).pop()).await;
 
-    for format in ["text", "json", "markdown", "html", "junit"] {
+    for format in ["text", "json", "yaml", "markdown", "html", "junit"] {
         let shown = ns.plane.churnguard(&["report", "-n", &ns.name, "-o", format]).await.ok();
         assert!(shown.contains("&eve") || shown.contains("&amp;eve"), "{shown}");
         assert!(shown.contains("[2J") && !shown.contains(['\x1b', '\u{202e}', '\u{ffff}']), "{shown}");
