@@ -1,42 +1,66 @@
 //! The only way that a value leaves the process.
 
-use crate::compare::json::digest::Digester;
-use crate::compare::json::path::Path;
-use crate::compare::json::value::Json;
-use crate::compare::kubernetes::fields::is_time;
-use crate::compare::kubernetes::kinds::Kind;
+use super::json::digest::Digester;
+use super::json::path::Path;
+use super::json::value::Json;
+use super::kubernetes::fields::is_time;
+use super::kubernetes::kinds::Kind;
 
 const IMAGES: &[&[&str]] =
     &[&["containers", "image"], &["initContainers", "image"], &["ephemeralContainers", "image"]];
+/// A number is shown under these names, and under those that end in one in camel case, such as `targetPort`.
+const NUMBERS: &[&str] =
+    &["Replicas", "Port", "Generation", "Seconds", "Threshold", "DefaultMode", "HistoryLimit"];
 const LONGEST_SHOWN: usize = 300;
 
-/// The value itself where it cannot be secret, else a short digest.
-///
-/// A string is judged by its path and never by its look alone, since a PIN looks like a quantity.
-/// The digest is mixed with `identity`, so that one cannot test a guess on an object of one's own.
-pub fn shown(
-    path: &Path<'_>,
-    value: Option<&Json<'_>>,
-    kind: Kind,
-    digester: &Digester,
-    identity: u64,
-) -> String {
-    let Some(value) = value else {
-        return "absent".to_owned();
-    };
-    let harmless = if value.is_string() {
+/// Shows the values of one object.
+#[derive(Clone, Copy)]
+pub struct ValueDisplay<'a> {
+    pub kind: Kind,
+    pub digester: &'a Digester,
+    /// Stands for the object. Digests are mixed with it, so that nobody can test a guess on an object of their own.
+    pub identity: u64,
+    /// Shows every value, but still none of a Secret.
+    pub show_values: bool,
+}
+
+impl ValueDisplay<'_> {
+    /// The value itself where it may be shown, and otherwise a short digest.
+    pub fn show(&self, path: &Path<'_>, value: Option<&Json<'_>>) -> String {
+        let Some(value) = value else {
+            return "absent".to_owned();
+        };
+        self.plain(path, value).unwrap_or_else(|| {
+            format!(
+                "digest:{:08x}",
+                self.digester.keyed((self.identity, self.digester.fast(value.text()))) >> 32
+            )
+        })
+    }
+
+    /// The value itself, if it may be shown.
+    pub fn plain(&self, path: &Path<'_>, value: &Json<'_>) -> Option<String> {
+        let text = value.raw_str().unwrap_or(value.text());
+        let end = text.floor_char_boundary(LONGEST_SHOWN);
+        let is_shown = self.show_values || end == text.len() && cannot_be_secret(path, value);
+        (is_shown && self.kind != Kind::Secret)
+            .then(|| [&text[..end], if end < text.len() { "…" } else { "" }].concat())
+    }
+}
+
+/// Strings and numbers are judged by their path and never by their look alone, since a PIN looks like a quantity.
+fn cannot_be_secret(path: &Path<'_>, value: &Json<'_>) -> bool {
+    let key = path.last_key();
+    if value.is_blank() || matches!(value.text(), "true" | "false" | "{}") || path.quantity(value).is_some() {
+        true
+    } else if value.is_string() {
         IMAGES.iter().any(|keys| path.ends_with(keys))
-            || path.quantity(value).is_some()
-            || path.in_status()
-                && path.keys().rev().nth(1) == Some("conditions")
-                && path.last_key().ends_with("Time")
-                && is_time(value)
+            || path.is_in_condition() && key.ends_with("Time") && is_time(value)
+            || path.is_in_condition()
+                && key == "status"
+                && matches!(value.raw_str(), Some("True" | "False" | "Unknown"))
     } else {
-        value.is_blank() || !value.is_object() && !value.is_list()
-    };
-    if harmless && kind != Kind::Secret && value.text().len() <= LONGEST_SHOWN {
-        value.raw_str().unwrap_or(value.text()).to_owned()
-    } else {
-        format!("digest:{:08x}", digester.keyed((identity, digester.fast(value.text()))) >> 32)
+        value.text().parse::<u32>().is_ok()
+            && NUMBERS.iter().any(|name| key.ends_with(name) || key.eq_ignore_ascii_case(name))
     }
 }

@@ -1,12 +1,14 @@
-//! One write with its circumstances worked out: who, what, in which mode, and what spares it.
+//! One write with its circumstances worked out: who wrote what, in which mode, and under which keys.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
-use crate::compare::{Digester, Json, Kind, Meta, managers, too_deep};
-use crate::engine::cache::{Capacity, Tag, share};
-use crate::engine::namespaces::Namespaces;
-use crate::engine::write::{Now, ObjectRef, Operation, Target, Writer, incarnation_key};
-use crate::engine::writers;
+use super::memory::budget::Stamp;
+use super::namespaces::Namespaces;
+use super::options::EngineOptions;
+use super::write::{Now, ObjectRef, Operation, RequestDetails, Target, Writer, incarnation_key};
+use super::writers;
+use crate::compare::{Digester, Json, Kind, Meta, ValueDisplay, managers, too_deep};
 use crate::policy::{Config, MODE_KEY, Mode, Subject, qualified};
 use crate::report::{Finding, FindingKind};
 
@@ -18,7 +20,7 @@ pub struct Object<'a> {
 }
 
 /// The objects of a write.
-#[expect(clippy::large_enum_variant, reason = "it recreate on the stack for one call")]
+#[expect(clippy::large_enum_variant, reason = "it lives on the stack for one call")]
 pub enum Objects<'a> {
     Created(Object<'a>),
     /// The stored one, then the new one.
@@ -49,61 +51,71 @@ impl<'a> Objects<'a> {
     }
 }
 
-pub struct WriteContext<'a> {
+/// What holds for every write at one moment.
+#[derive(Clone, Copy)]
+pub struct Environment<'a> {
     pub config: &'a Config,
+    pub options: &'a EngineOptions,
     pub digester: &'a Digester,
     pub now: Now,
+    /// The strongest mode that this source of writes allows.
+    pub ceiling: Mode,
+}
+
+impl Environment<'_> {
+    /// The key of an object in every cache. It leaves out the API version.
+    pub fn object_id(&self, namespaces: &Namespaces, resource: &str, namespace: &str, name: &str) -> u64 {
+        self.digester.keyed((resource, namespace, namespaces.epoch(self.digester.fast(namespace)), name))
+    }
+
+    pub fn budget_bytes(&self) -> usize {
+        (usize::from(self.config.memory_mib.get()) << 20).saturating_mul(self.options.memory_factor.get())
+    }
+
+    /// Whether this writer is probably a person.
+    pub fn is_person(&self, writer: &str) -> bool {
+        if self.options.names_clients { writers::is_kubectl(writer) } else { writers::is_person(writer) }
+    }
+}
+
+pub struct WriteContext<'a> {
+    environment: Environment<'a>,
     pub writer: Writer<'a>,
+    pub details: RequestDetails<'a>,
     pub controller: &'a str,
     pub controller_id: u64,
     pub kind: Kind,
+    /// As kubectl spells it.
     pub resource: Cow<'a, str>,
     pub subresource: &'a str,
     pub namespace: &'a str,
     pub namespace_id: u64,
     pub name: &'a str,
-    /// A digest of the resource, the namespace and the name. It leaves out the API version.
     pub object_id: u64,
-    tag: Tag,
-    environment: Environment<'a>,
+    /// For what is remembered about the object's name, through all its incarnations.
+    pub stamp: Stamp,
     pub mode: Mode,
+    /// Whether the object's own annotation forbids rejecting and absorbing.
+    pub opts_out: bool,
     /// The stored object, or else the one being created. Unknown in some audit logs.
     pub object: Option<&'a Object<'a>>,
-    pub namespace_is_ending: bool,
+    pub namespace_is_terminating: bool,
+}
+
+impl<'a> std::ops::Deref for WriteContext<'a> {
+    type Target = Environment<'a>;
+
+    fn deref(&self) -> &Environment<'a> {
+        &self.environment
+    }
 }
 
 /// The API's own names are far shorter. This bounds what a forged review can make us remember.
 const LONGEST_NAME: usize = 1024;
 
-/// The engine's side of a context.
-#[derive(Clone, Copy)]
-pub struct Environment<'a> {
-    pub config: &'a Config,
-    pub digester: &'a Digester,
-    pub now: Now,
-    /// The strongest mode that this source of writes allows.
-    pub ceiling: Mode,
-    /// A factor for the larger shares of memory.
-    pub widening: usize,
-}
-
-impl Environment<'_> {
-    pub fn capacity(&self, share: usize) -> Capacity {
-        let widening = if share > share::TOTALS { self.widening } else { 1 };
-        let bytes = (usize::from(self.config.memory_mib.get()) << 20) / 32 * share * widening;
-        Capacity { bytes, now: self.now.steady, tag: Tag::default() }
-    }
-}
-
-/// The key of an object in every memory.
-pub fn object_id(
-    digester: &Digester,
-    namespaces: &Namespaces,
-    resource: &str,
-    namespace: &str,
-    name: &str,
-) -> u64 {
-    digester.keyed((resource, namespace, namespaces.epoch(digester.fast(namespace)), name))
+/// Field managers and user agents are chosen by the client, and are stored in reports.
+pub fn clipped(text: &str) -> &str {
+    &text[..text.floor_char_boundary(256)]
 }
 
 impl<'a> WriteContext<'a> {
@@ -111,7 +123,7 @@ impl<'a> WriteContext<'a> {
     pub fn new(
         environment: Environment<'a>,
         namespaces: &Namespaces,
-        (writer, target): (Writer<'a>, Target<'a>),
+        (writer, target, details): (Writer<'a>, Target<'a>, RequestDetails<'a>),
         objects: Option<&'a Objects<'a>>,
     ) -> Option<Self> {
         let Environment { config, digester, now, ceiling, .. } = environment;
@@ -123,20 +135,13 @@ impl<'a> WriteContext<'a> {
             return None;
         }
         let kind = Kind::of(target.group, target.resource);
-        // A namespace is cluster-scoped, but follows its own label.
-        let (namespace, governing) =
-            if kind == Kind::Namespace { ("", name) } else { (target.namespace, target.namespace) };
+        let namespace = if kind == Kind::Namespace { "" } else { target.namespace };
         let (controller, resource) = (writer.controller(), qualified(target.group, target.resource));
-        let known = namespaces.get(governing);
-        let subject = Subject { controller, resource: &resource, namespace: governing, name };
-        let mode = config.mode_for(subject, known.and_then(|known| known.mode));
         let namespace_id = digester.fast(namespace);
         let mut context = Self {
             environment,
-            config,
-            digester,
-            now,
             writer,
+            details,
             controller,
             controller_id: digester.keyed(controller),
             kind,
@@ -144,17 +149,23 @@ impl<'a> WriteContext<'a> {
             namespace,
             namespace_id,
             name,
-            object_id: object_id(digester, namespaces, &resource, namespace, name),
-            tag: Tag {
+            object_id: environment.object_id(namespaces, &resource, namespace, name),
+            stamp: Stamp {
                 object: Target { name, ..target }.key(),
                 namespace: namespace_id,
                 epoch: namespaces.epoch(namespace_id),
+                second: now.second(),
             },
             resource,
-            mode: mode.min(if known.is_some() { ceiling } else { Mode::Audit }),
+            mode: Mode::Off,
+            opts_out: false,
             object,
-            namespace_is_ending: known.is_some_and(|known| known.terminating),
+            namespace_is_terminating: false,
         };
+        let known = namespaces.get(context.subject().namespace);
+        let mode = config.mode_for(context.subject(), known.and_then(|known| known.mode));
+        context.mode = mode.min(if known.is_some() { ceiling } else { Mode::Audit });
+        context.namespace_is_terminating = known.is_some_and(|known| known.terminating);
         if let Some(object) = object {
             context.apply_mode_annotation(&object.meta);
         }
@@ -166,12 +177,25 @@ impl<'a> WriteContext<'a> {
         Some(context)
     }
 
-    /// Applies an object's own mode annotation, which can only weaken.
+    /// An object's own mode annotation can only weaken the mode.
     fn apply_mode_annotation(&mut self, meta: &Meta<'_>) {
         if let Some(asked) = meta.annotation(MODE_KEY) {
             // Whatever a misspelt value meant, it was not to enforce.
-            self.mode = self.mode.min(asked.parse().unwrap_or(Mode::Audit));
+            let asked = asked.parse().unwrap_or(Mode::Audit);
+            self.mode = self.mode.min(asked);
+            self.opts_out |= !asked.acts();
         }
+    }
+
+    /// What rules are matched against. A Namespace is cluster-scoped, but follows its own label and rules.
+    pub fn subject(&self) -> Subject<'_> {
+        let namespace = if self.kind == Kind::Namespace { self.name } else { self.namespace };
+        Subject { controller: self.controller, resource: &self.resource, namespace, name: self.name }
+    }
+
+    /// Whether a rule silences this kind of finding for this write, either wholly or on `field`.
+    pub fn is_silenced(&self, kind: FindingKind, field: Option<&dyn Display>) -> bool {
+        self.config.silences(self.subject(), kind, field)
     }
 
     pub fn meta(&self) -> Option<&'a Meta<'a>> {
@@ -183,49 +207,61 @@ impl<'a> WriteContext<'a> {
         self.digester.fast(self.meta().map_or("", |meta| meta.uid))
     }
 
-    pub fn capacity(&self, share: usize) -> Capacity {
-        Capacity { tag: self.tag, ..self.environment.capacity(share) }
+    /// The key of this controller's writes to this object or subresource.
+    pub fn writes_id(&self) -> u64 {
+        self.digester.fast((self.object_id, self.subresource, self.controller_id))
     }
 
     /// For what is of no use once this incarnation of the object has gone.
-    pub fn capacity_for_incarnation(&self, share: usize) -> Capacity {
-        let object = incarnation_key(self.tag.object, self.meta().map_or("", |meta| meta.uid));
-        Capacity { tag: Tag { object, ..self.tag }, ..self.capacity(share) }
+    pub fn incarnation_stamp(&self) -> Stamp {
+        self.meta().map_or(self.stamp, |meta| Stamp {
+            object: incarnation_key(self.stamp.object, meta.uid),
+            ..self.stamp
+        })
     }
 
-    /// Hooks and the `helm` command repeat themselves by design: they are counted, and no more.
-    pub fn is_quiet(&self) -> bool {
+    /// For what is about more than this object, and is of use while the namespace lasts.
+    pub fn namespace_stamp(&self) -> Stamp {
+        Stamp { object: 0, ..self.stamp }
+    }
+
+    /// For what is about a controller, and outlives any object or namespace.
+    pub fn lasting_stamp(&self) -> Stamp {
+        Stamp { second: self.stamp.second, ..Stamp::default() }
+    }
+
+    fn client(&self) -> Option<&'a str> {
+        self.writer.field_manager.or(self.writer.user_agent)
+    }
+
+    pub fn is_from_kubectl(&self) -> bool {
+        self.client().is_some_and(writers::is_kubectl)
+    }
+
+    /// Hooks and the `helm` command repeat themselves at every release. They count in the metrics, and no more.
+    pub fn repeats_by_design(&self) -> bool {
         let is_hook = |meta: &Meta<'_>| {
             meta.annotations.iter().flat_map(Json::members).any(|(key, _)| writers::HOOKS.contains(&&*key))
         };
-        self.writer.field_manager.or(self.writer.user_agent).is_some_and(writers::is_helm)
-            || self.meta().is_some_and(is_hook)
+        self.client().is_some_and(writers::is_helm) || self.meta().is_some_and(is_hook)
     }
 
     pub fn is_managed_by_helm(&self) -> bool {
         self.meta().is_some_and(|meta| managers(meta).any(writers::is_helm))
     }
 
-    /// Whether this write may be absorbed, or rejected.
-    pub fn may_act(&self) -> bool {
-        let is_ending = self.namespace_is_ending || self.meta().is_some_and(|meta| meta.terminating);
-        self.mode.acts() && !is_ending && !writers::is_garbage_collection(self.controller) && !self.is_quiet()
-    }
-
-    /// A rejection would strand a Helm release, and a DELETE does not say who sends it. A Scale shows
-    /// none of what spares its parent, nor a change of ownership.
-    pub fn may_reject(&self) -> bool {
-        self.may_act() && self.subresource != "scale" && !self.is_managed_by_helm()
+    pub fn values(&self) -> ValueDisplay<'a> {
+        let Environment { digester, options, .. } = self.environment;
+        ValueDisplay { kind: self.kind, digester, identity: self.object_id, show_values: options.show_values }
     }
 
     /// The start of a finding about this write.
     pub fn finding(&self, kind: FindingKind) -> Finding {
-        let clipped = |text: &str| text[..text.floor_char_boundary(256)].to_owned();
         Finding {
             kind,
             controller: self.controller.to_owned(),
-            field_manager: self.writer.field_manager.map(clipped),
-            user_agent: self.writer.user_agent.map(clipped),
+            field_manager: self.writer.field_manager.map(|manager| clipped(manager).to_owned()),
+            user_agent: self.writer.user_agent.map(|agent| clipped(agent).to_owned()),
             resource: self.resource.to_string(),
             subresource: Some(self.subresource.to_owned()).filter(|subresource| !subresource.is_empty()),
             namespace: self.namespace.to_owned(),

@@ -68,6 +68,14 @@ pub struct Notice {
     pub message: String,
 }
 
+/// What came of checking the references to Services.
+#[derive(Debug, Default)]
+pub struct DanglingUpdate {
+    pub notices: Vec<Notice>,
+    /// When the oldest reference broke that is still within its grace.
+    pub undecided_since: Option<jiff::Timestamp>,
+}
+
 /// A JSON Patch (RFC 6902) for the mutating stage to return.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Patch(pub String);

@@ -1,52 +1,28 @@
-//! The course of one write through the engine's memories. Comparing is done outside the lock.
+//! The course of one write: compare it outside the lock, then detect, enforce and record under it.
+
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::compare::{
-    Difference, Kind, Meta, RECREATED_KEY, Stage, content_digest, managers, writing_manager,
-};
-use crate::engine::cache::History;
-use crate::engine::context::{Object, WriteContext};
-use crate::engine::decision::{Decision, Outcome, Patch};
-use crate::engine::detect::dangling::References;
-use crate::engine::detect::failing::FailingDetector;
-use crate::engine::detect::field_churn::FieldChurnDetector;
-use crate::engine::detect::idle_updates::IdleUpdates;
-use crate::engine::detect::recreate::RecreateDetector;
-use crate::engine::detect::runaway::{self, RunawayDetector};
-use crate::engine::detect::tombstone::{DeletedContent, Recreation};
-use crate::engine::enforce::annotate;
-use crate::engine::enforce::holds::Holds;
-use crate::engine::findings::recorder::Recorder;
-use crate::engine::findings::store::FindingStore;
+use super::context::{Object, WriteContext};
+use super::decision::{Decision, Outcome, Patch};
+use super::detect::field_churn::News;
+use super::detect::recreate::tombstone::Recreation;
+use super::detect::recreate::{Return, TakenFromDeleted};
+use super::detect::{cosmetic, runaway};
+use super::enforce::absorb::{ABSORBED, AbsorbedWrite, NoOpOrigin};
+use super::enforce::annotate;
+use super::findings::recorder::Recorder;
+use super::memory::budget::Loss;
+use super::state::{State, WriteHistory, note_loss};
+use crate::compare::{Difference, Kind, RECREATED_KEY, Stage, managers, writing_manager};
 use crate::policy::Mode;
-use crate::report::{Cause, Verdict};
+use crate::report::{UnderEnforce, Verdict};
 
-/// All that the engine remembers.
-#[derive(Default)]
-pub struct State {
-    pub store: FindingStore,
-    pub recreate: RecreateDetector,
-    pub idle_updates: IdleUpdates,
-    pub references: References,
-    pub holds: Holds,
-    fields: FieldChurnDetector,
-    runaway: RunawayDetector,
-    failing: FailingDetector,
-}
-
-impl State {
-    /// The memories whose entries each concern one object.
-    pub fn histories(&mut self) -> [&mut dyn History; 4] {
-        [self.recreate.history(), self.idle_updates.history(), self.fields.history(), self.failing.history()]
-    }
-
-    /// Forgets all but the store and the references.
-    pub fn forget_writes(&mut self) {
-        let (store, references) = (std::mem::take(&mut self.store), std::mem::take(&mut self.references));
-        *self = Self { store, references, ..Self::default() };
-    }
-}
+/// For this long after a recreation, writes to the object only finish setting it up, and are no progress.
+const SETTING_UP: Duration = Duration::from_mins(1);
+/// A change to one object's status is progress at most once in this many seconds.
+const STATUS_PROGRESS_SECONDS: u32 = 600;
 
 pub struct Pipeline<'s>(pub &'s Mutex<State>);
 
@@ -64,17 +40,47 @@ fn difference<'a>(
     )
 }
 
-fn desired_children(context: &WriteContext<'_>, object: &Object<'_>) -> Option<u64> {
-    (context.kind == Kind::Custom).then(|| runaway::desired_children(&object.json))
+/// The verdict on a CREATE or a DELETE that is no recreation.
+fn plain_verdict(context: &WriteContext<'_>) -> Verdict {
+    if context.object.is_some() { Verdict::Changed } else { Verdict::Unexamined }
 }
 
 impl Pipeline<'_> {
-    pub fn annotate(&self, context: &WriteContext<'_>, new: &Object<'_>) -> Option<Patch> {
-        let deleted = self.0.lock().recreate.deleted(context)?;
-        if !annotate::fits(new, context.kind) || !matches!(deleted.pipeline(context).0, Recreation::Same) {
+    /// Runs `judge` under the lock, and then counts the write.
+    pub fn record(
+        &self,
+        context: &WriteContext<'_>,
+        (verb, verdict): (&'static str, Verdict),
+        judge: impl FnOnce(&mut Recorder<'_, '_>, &mut WriteHistory),
+    ) -> Decision {
+        let state = &mut *self.0.lock();
+        let mut recorder = Recorder::new(context, &mut state.store, verb, verdict);
+        judge(&mut recorder, &mut state.writes);
+        let decision = recorder.finish(&mut state.totals);
+        state.seen.note(context);
+        state.fit(context);
+        decision
+    }
+
+    /// A write whose mode is `off` is not judged, but it can still be a reason not to reject others.
+    fn note_unjudged(&self, context: &WriteContext<'_>, note: impl FnOnce(&mut WriteHistory)) {
+        let state = &mut *self.0.lock();
+        note(&mut state.writes);
+        state.fit(context);
+    }
+
+    pub fn annotate<'a>(&self, mut context: WriteContext<'a>, new: &Object<'a>) -> Option<Patch> {
+        let predecessor = self.0.lock().writes.recreate.predecessor(&context)?;
+        if !annotate::fits(new, context.kind)
+            || !matches!(predecessor.object.compare(&context).0, Recreation::Same)
+        {
             return None;
         }
-        annotate::patch(new, self.0.lock().recreate.claim_annotation(context)?)
+        context.writer.field_manager = context.writer.field_manager.or_else(|| managers(&new.meta).next());
+        let State { writes, annotator, .. } = &mut *self.0.lock();
+        writes.recreate.claim_annotation(&context, |claim| {
+            annotator.allows(&context, claim).then(|| annotate::patch(new, claim.recreation))?
+        })
     }
 
     pub fn absorb<'a>(
@@ -85,145 +91,236 @@ impl Pipeline<'_> {
     ) -> Option<Patch> {
         // A write from a stale copy is about to fail.
         let is_stale = ![old.meta.resource_version, ""].contains(&new.meta.resource_version);
-        if is_stale || !context.mode.acts() || !self.0.lock().idle_updates.might_absorb(&context) {
+        if is_stale || !context.mode.acts() || !self.0.lock().writes.absorber.might_absorb(&context) {
             return None;
         }
         let difference = difference(&context, old, new, Stage::Mutating);
+        if difference.verdict() != Verdict::Cosmetic {
+            return None;
+        }
         context.writer.field_manager =
             context.writer.field_manager.or_else(|| writing_manager(&old.meta, &new.meta));
-        let absorbs = difference.is_absorbable(context.digester)
-            && self.0.lock().idle_updates.absorb(&context, &difference);
+        let (cause, fields) = cosmetic::describe(&context, &difference)?;
+        let absorbs =
+            self.0.lock().writes.absorber.absorb(&context, &difference, AbsorbedWrite { cause, fields });
         absorbs.then(|| Patch(difference.undo(&old.json)))
     }
 
     /// There is no path from here to a rejection.
     pub fn create(&self, mut context: WriteContext<'_>) -> Option<Decision> {
-        let (is_new, deleted) = {
-            let State { recreate, holds, .. } = &mut *self.0.lock();
-            (recreate.arrive(&context, holds), recreate.deleted(&context))
+        let owner = runaway::owner(&context);
+        let (is_new, was_deleted, predecessor, excess) = {
+            let WriteHistory { recreate, rejecter, runaway, .. } = &mut self.0.lock().writes;
+            let ((is_new, was_deleted), same_name) =
+                (recreate.note_create(&context), recreate.predecessor(&context));
+            let deleter_id = match &same_name {
+                Some(old) => (!old.has_finalizers).then_some(old.deletion.deleter_id),
+                None => Some(context.controller_id),
+            };
+            rejecter.note_created(&context, deleter_id);
+            let is_new_and_judged = is_new && context.mode != Mode::Off;
+            let excess =
+                owner.filter(|_| is_new_and_judged).and_then(|owner| runaway.note_child(&context, owner));
+            (
+                is_new,
+                was_deleted,
+                same_name.or_else(|| is_new_and_judged.then(|| recreate.take_twin(&context))?),
+                excess,
+            )
         };
         if context.mode == Mode::Off {
+            self.note_unjudged(&context, |writes| {
+                if is_new {
+                    writes.rejecter.note_progress(&context)
+                }
+            });
             return None;
         }
-        let parent = runaway::parent(&context).filter(|_| is_new);
-        if deleted.is_some() || parent.is_some() {
+        if predecessor.is_some() || owner.is_some() {
             context.writer.field_manager =
                 context.writer.field_manager.or_else(|| managers(context.meta()?).next());
         }
         let context = &context;
-        let returned = deleted.map(|deleted| deleted.pipeline(context));
-        let desired_children = context.object.and_then(|new| desired_children(context, new));
-        let surplus = parent.filter(|_| !context.is_quiet()).and_then(|owner| {
-            let (excess, new) = (self.0.lock().runaway.child_created(context, owner)?, context.object?);
-            Some((owner, content_digest(&new.json, &new.meta, context.kind, context.digester)?, excess))
-        });
+        let compared = predecessor.map(|predecessor| (predecessor.object.compare(context), predecessor));
+        let surplus =
+            owner.zip(excess).and_then(|(owner, excess)| Some((runaway::likeness(context, owner)?, excess)));
+        let desired = context.object.and_then(|new| runaway::desired_children(context, new));
+        let is_recreation = matches!(&compared, Some(((Recreation::Same, _), old)) if old.has_same_name());
+        if matches!(&compared, Some(((Recreation::Evicted, _), old)) if old.has_same_name()) {
+            let loss = Loss { findings: 0, histories: 1, second: context.now.second() };
+            note_loss(&mut self.0.lock().dropped, loss, context.now);
+        }
 
-        let State { store, recreate, holds, runaway, .. } = &mut *self.0.lock();
-        let is_same = matches!(returned, Some((Recreation::Same, _)));
-        let mut recorder =
-            Recorder::new(context, store, if is_same { Verdict::Recreate } else { plain_verdict(context) });
-        if let Some(returned) = returned {
-            let is_annotated = context.meta().is_some_and(|meta| meta.annotation(RECREATED_KEY).is_some());
-            if is_same && is_annotated {
+        let verdict = if is_recreation { Verdict::Recreate } else { plain_verdict(context) };
+        Some(self.record(context, ("create", verdict), |recorder, writes| {
+            let mut is_progress = is_new || was_deleted;
+            if let Some(((recreation, created), old)) = compared {
+                let returned = writes.recreate.observe(recorder, &old, recreation, created);
+                if old.has_same_name() && returned != Return::Retry {
+                    writes.rejecter.came_back(recorder, &old.deletion, is_recreation);
+                }
+                is_progress = returned == Return::Progress;
+            } else if was_deleted {
+                writes.recreate.note_late_return(context);
+            }
+            if is_recreation && context.meta().is_some_and(|meta| meta.annotation(RECREATED_KEY).is_some()) {
                 recorder.decision.outcome = Outcome::Annotated;
             }
-            recreate.resume(&mut recorder, holds, returned, is_annotated);
-        } else {
-            recreate.begin(context);
-        }
-        if let Some(desired_children) = desired_children {
-            runaway.note_desired_children(context, desired_children);
-        }
-        if let Some((owner, content_digest, excess)) = surplus {
-            runaway.count(&mut recorder, owner, content_digest, excess);
-        }
-        Some(recorder.close())
+            if let Some(desired) = desired {
+                writes.runaway.note_owner(context, desired, false);
+            }
+            if let Some(owner) = owner.filter(|_| !recorder.decision.churns && !context.repeats_by_design())
+                && !writes.runaway.count_replacement(recorder, owner)
+                && let Some((likeness, excess)) = surplus.filter(|_| is_progress)
+            {
+                writes.runaway.count_surplus(recorder, owner, likeness, excess);
+            }
+            if is_progress && !recorder.decision.churns {
+                writes.rejecter.note_progress(context);
+            }
+        }))
     }
 
     pub fn delete(&self, context: &WriteContext<'_>) -> Option<Decision> {
-        let has_chosen_name = !context.meta().is_some_and(Meta::has_generated_name);
         if context.mode == Mode::Off {
-            // An object that is not watched can still be left missing by the rejection of another.
-            if has_chosen_name {
-                self.0.lock().holds.went_missing(context, context.controller_id);
+            self.note_unjudged(context, |writes| {
+                writes.rejecter.note_deleted(context, context.controller_id, false)
+            });
+            return None;
+        }
+        let taken = (!context.namespace_is_terminating).then(|| TakenFromDeleted::of(context));
+        let owner = runaway::owner(context);
+        let mut decision = self.record(context, ("delete", plain_verdict(context)), |recorder, writes| {
+            let WriteHistory { recreate, rejecter, runaway, field_churn, .. } = writes;
+            recorder.refer_to(recreate.finding(context));
+            let is_looping = rejecter.delete(recorder);
+            if recorder.decision.outcome != Outcome::Allowed {
+                return recreate.note_rejected_delete(context);
+            }
+            if !recreate.has_tombstone(context) {
+                if let Some(owner) = owner {
+                    runaway.note_child_deleted(context, owner);
+                }
+                if !recreate
+                    .has_returned_within(context, context.config.thresholds.breakers.recreate.within.0)
+                {
+                    rejecter.note_progress(context);
+                }
+                rejecter.note_request_for_work(context);
+                field_churn.note_deleted(context);
+            }
+            rejecter.note_deleted(context, context.controller_id, is_looping);
+            if let Some(taken) = taken {
+                recreate.note_delete(context, taken);
+            }
+        });
+        if context.kind == Kind::Service && decision.outcome == Outcome::Allowed {
+            decision.warning = self.0.lock().dangling.warning(context);
+        }
+        Some(decision)
+    }
+
+    pub fn update<'a>(
+        &self,
+        mut context: WriteContext<'a>,
+        old: &Object<'a>,
+        new: &Object<'a>,
+    ) -> Option<Decision> {
+        if context.mode == Mode::Off {
+            if old.json.text() != new.json.text() && context.subresource != "status" {
+                self.note_unjudged(&context, |writes| {
+                    writes.rejecter.note_progress(&context);
+                    writes.rejecter.note_request_for_work(&context);
+                });
             }
             return None;
         }
-        let content = (!context.namespace_is_ending).then(|| DeletedContent::of(context));
-        let parent = runaway::parent(context);
-
-        let State { store, recreate, holds, runaway, references, .. } = &mut *self.0.lock();
-        let mut recorder = Recorder::new(context, store, plain_verdict(context));
-        recreate.guard(&mut recorder, holds);
-        if recorder.decision.outcome == Outcome::Allowed {
-            if let Some(owner) = parent.filter(|_| !recreate.has_tombstone(context)) {
-                runaway.child_deleted(context, owner);
-            }
-            if let Some(content) = content {
-                recreate.note_delete(context, content);
-            }
-            if has_chosen_name {
-                holds.went_missing(context, context.controller_id);
-            }
-            if context.kind == Kind::Service {
-                recorder.decision.warning = references.warning(context);
-            }
-        }
-        Some(recorder.close())
-    }
-
-    pub fn update<'a>(&self, mut context: WriteContext<'a>, old: &Object<'a>, new: &Object<'a>) -> Decision {
         let difference = difference(&context, old, new, Stage::Validating);
-        let verdict = difference.verdict();
+        let verdict = match difference.verdict() {
+            Verdict::NoOp if context.details.was_stored => Verdict::Cosmetic,
+            verdict => verdict,
+        };
         if verdict != Verdict::NoOp {
             context.writer.field_manager =
                 context.writer.field_manager.or_else(|| writing_manager(&old.meta, &new.meta));
         }
         let context = &context;
-        let is_quiet = context.is_quiet();
-        let desired_children =
-            (verdict == Verdict::Changed).then(|| desired_children(context, new)).flatten();
+        let is_judged = !context.repeats_by_design();
+        let is_changed = verdict == Verdict::Changed;
+        let described =
+            (verdict == Verdict::Cosmetic).then(|| cosmetic::describe(context, &difference)).flatten();
+        let desired = is_changed.then(|| runaway::desired_children(context, new)).flatten();
+        let owner_of_failed = (is_changed && runaway::fails_at_once(context, old, new))
+            .then(|| runaway::owner(context))
+            .flatten();
 
-        let State { store, recreate, idle_updates, fields, holds, runaway, .. } = &mut *self.0.lock();
-        let mut recorder = Recorder::new(context, store, verdict);
-        if old.meta.terminating {
-            recreate.note_terminating_update(context, new.meta.has_finalizers, holds);
-        }
-        if let Some(desired_children) = desired_children {
-            runaway.note_desired_children(context, desired_children);
-        }
-        match verdict {
-            _ if is_quiet => {}
-            Verdict::NoOp => idle_updates.no_op(&mut recorder, holds),
-            Verdict::Cosmetic => idle_updates.cosmetic(&mut recorder, &difference),
-            _ => {
-                idle_updates.changed(context);
-                fields.observe(&mut recorder, &difference);
+        Some(self.record(context, ("update", verdict), |recorder, writes| {
+            if old.meta.terminating
+                && let Some(deleter_id) =
+                    writes.recreate.note_terminating_update(context, new.meta.has_finalizers)
+            {
+                writes.rejecter.note_deleted(context, deleter_id, false);
             }
-        }
-        recorder.close()
-    }
-
-    /// Counts a write that could not be compared: an UPDATE from a log, or anything unreadable.
-    pub fn unexamined(&self, context: &WriteContext<'_>, is_update: bool) -> Decision {
-        let State { store, failing, .. } = &mut *self.0.lock();
-        let mut recorder = Recorder::new(context, store, Verdict::Unexamined);
-        if is_update && !context.is_quiet() {
-            failing.updated(&mut recorder);
-        }
-        recorder.close()
-    }
-
-    pub fn failed(&self, context: &WriteContext<'_>, cause: Cause) {
-        let State { store, failing, .. } = &mut *self.0.lock();
-        let mut recorder = Recorder::new(context, store, Verdict::Unexamined);
-        if !context.is_quiet() {
-            failing.failed(&mut recorder, cause);
-        }
-        recorder.close();
+            if let Some(desired) = desired {
+                let has_new_spec = difference.real().any(|change| change.path.starts_with(&["spec"]));
+                writes.runaway.note_owner(context, desired, has_new_spec);
+            }
+            if let Some(owner) = owner_of_failed {
+                writes.runaway.note_failed_pod(context, owner);
+            }
+            if is_changed {
+                real_change(recorder, writes, &difference, is_judged);
+            } else if verdict == Verdict::NoOp && is_judged {
+                no_op(recorder, writes);
+            } else if let Some((cause, fields)) = described.filter(|_| is_judged) {
+                writes.cosmetic.observe(recorder, cause, fields);
+                writes.absorber.count(recorder, &difference);
+            }
+        }))
     }
 }
 
-fn plain_verdict(context: &WriteContext<'_>) -> Verdict {
-    if context.object.is_some() { Verdict::Changed } else { Verdict::Unexamined }
+pub fn no_op(recorder: &mut Recorder<'_, '_>, writes: &mut WriteHistory) {
+    match writes.absorber.origin_of_no_op(recorder.context) {
+        NoOpOrigin::Absorbed(AbsorbedWrite { cause, fields }) => {
+            (recorder.decision.verdict, recorder.decision.outcome) = (Verdict::Cosmetic, Outcome::Absorbed);
+            writes.cosmetic.observe(recorder, cause, fields);
+            recorder.preview(UnderEnforce::Absorbed, ABSORBED);
+        }
+        NoOpOrigin::MaybeAbsorbed => writes.no_op.observe(recorder),
+        NoOpOrigin::NoOp => {
+            writes.no_op.observe(recorder);
+            writes.rejecter.no_op(recorder);
+        }
+    }
+}
+
+fn real_change(
+    recorder: &mut Recorder<'_, '_>,
+    writes: &mut WriteHistory,
+    difference: &Difference<'_>,
+    is_judged: bool,
+) {
+    let context = recorder.context;
+    writes.no_op.note_real_change(context);
+    writes.cosmetic.note_real_change(context);
+    writes.absorber.note_real_change(context);
+    let news = if is_judged {
+        writes.field_churn.observe(recorder, difference)
+    } else {
+        News { elsewhere: true, in_status: false }
+    };
+    if difference.real().any(|change| !change.path.in_status()) {
+        writes.rejecter.note_request_for_work(context);
+    }
+    // A rejected controller reports its error in `status`, and a loop may change one status at every turn. But work
+    // that only moves the status of one object after another, as a migration may, is progress.
+    let period = context.now.second() / STATUS_PROGRESS_SECONDS;
+    let is_progress = news.elsewhere
+        || news.in_status
+            && !writes.rejecter.has_lately_rejected(context)
+            && writes.status_changes.insert(context.digester.fast((context.writes_id(), period)));
+    if is_progress && !writes.recreate.has_returned_within(context, SETTING_UP) {
+        writes.rejecter.note_progress(context);
+    }
 }

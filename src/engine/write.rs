@@ -6,9 +6,9 @@ use std::time::Duration;
 use foldhash::quality::FixedState;
 use jiff::Timestamp;
 
-use crate::compare::Json;
+use crate::compare::{Json, ValueDisplay};
 use crate::policy::Mode;
-use crate::report::Cause;
+use crate::report::Suspect;
 
 /// A moment on two clocks: one for people to read, one that never jumps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,12 +23,22 @@ impl Now {
     pub fn at(wall: Timestamp) -> Self {
         Self { wall, steady: wall.as_duration().try_into().unwrap_or_default() }
     }
+
+    /// The steady clock in whole seconds.
+    pub(super) fn second(self) -> u32 {
+        self.steady.as_secs().try_into().unwrap_or(u32::MAX)
+    }
+
+    /// What the wall clock read at an earlier time on the steady one.
+    pub(super) fn wall_at(self, steady: Duration) -> Timestamp {
+        self.wall.checked_sub(self.steady.saturating_sub(steady)).unwrap_or(self.wall)
+    }
 }
 
 /// Who writes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Writer<'a> {
-    /// The authenticated user name.
+    /// The authenticated user name. It is empty for a DELETE by someone unknown.
     pub user: &'a str,
     /// From the request's options, where the client set one.
     pub field_manager: Option<&'a str>,
@@ -80,29 +90,46 @@ pub enum Operation<'a> {
 }
 
 /// A write whose contents are known.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Write<'a> {
     pub writer: Writer<'a>,
     pub target: Target<'a>,
     pub operation: Operation<'a>,
     pub dry_run: bool,
+    pub details: RequestDetails<'a>,
 }
 
-/// A write whose contents are not known, or that failed. Only audit logs show these.
-#[derive(Clone, Copy, Debug)]
-pub struct Request<'a> {
-    pub writer: Writer<'a>,
-    pub target: Target<'a>,
-    pub result: RequestResult,
+/// What some sources know of a request, beyond its objects.
+#[derive(Clone, Copy, Default)]
+pub struct RequestDetails<'a> {
+    /// Such as `patch`, which admission shows as an UPDATE.
+    pub verb: Option<&'a str>,
+    pub audit_id: Option<&'a str>,
+    /// Whether the server is known to have stored the write, even if its two objects look the same.
+    pub was_stored: bool,
+    pub suspects: Option<FindSuspects<'a>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RequestResult {
-    Created,
-    Updated,
-    Deleted,
-    /// With `Cause::Conflict`, `Cause::AlreadyExists` or `Cause::NotFound`.
-    Failed(Cause),
+/// Compares what was sent with the stored object that it is given. It is called only when a `no_op` is raised.
+pub type FindSuspects<'a> = &'a dyn Fn(&Json<'_>, &ValueDisplay<'_>) -> Option<Vec<Suspect>>;
+
+/// The resources whose CREATE another validating webhook or policy examines. `*` stands for all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ValidatorRule {
+    pub groups: Vec<String>,
+    /// As in a webhook's rule, where one may name a subresource too.
+    pub resources: Vec<String>,
+}
+
+impl ValidatorRule {
+    /// `resource` is as kubectl spells it.
+    pub(super) fn covers(&self, resource: &str) -> bool {
+        let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
+        let names_it =
+            |listed: &String| [resource, "*"].contains(&listed.strip_suffix("/*").unwrap_or(listed));
+        self.groups.iter().any(|listed| listed == group || listed == "*")
+            && self.resources.iter().any(names_it)
+    }
 }
 
 /// What a watch knows of a namespace.
@@ -125,6 +152,13 @@ pub struct Reference {
     pub service_namespace: String,
     pub service_name: String,
     pub service_exists: bool,
+}
+
+impl Reference {
+    /// The namespace and name of the Service.
+    pub fn service(&self) -> (&str, &str) {
+        (&self.service_namespace, &self.service_name)
+    }
 }
 
 /// Enough of an object to attach an Event to it.

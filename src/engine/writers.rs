@@ -1,25 +1,127 @@
-//! The writers that the guard recognises.
+//! The writers that the guard recognises, by their user name or their field manager.
 
-const KUBE_SYSTEM: &str = "system:serviceaccount:kube-system:";
+const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
 
-/// The garbage collector and the namespace controller, also where they share the manager's own user.
-pub fn is_garbage_collection(controller: &str) -> bool {
-    controller == "system:kube-controller-manager"
+/// The service accounts in `kube-system` of the controller manager's controllers, without `-controller`.
+const CONTROLLERS: &[&str] = &[
+    "attachdetach",
+    "bootstrap-signer",
+    "certificate",
+    "cloud-node",
+    "cloud-provider",
+    "clusterrole-aggregation",
+    "cronjob",
+    "daemon-set",
+    "deployment",
+    "device-taint-eviction",
+    "disruption",
+    "endpoint",
+    "endpointslice",
+    "endpointslicemirroring",
+    "ephemeral-volume",
+    "expand",
+    "generic-garbage-collector",
+    "horizontal-pod-autoscaler",
+    "job",
+    "legacy-service-account-token-cleaner",
+    "namespace",
+    "node",
+    "persistent-volume-binder",
+    "pod-garbage-collector",
+    "pv-protection",
+    "pvc-protection",
+    "replicaset",
+    "replication",
+    "resource-claim",
+    "resourcequota",
+    "root-ca-cert-publisher",
+    "route",
+    "selinux-warning",
+    "service",
+    "service-account",
+    "service-cidrs",
+    "statefulset",
+    "token-cleaner",
+    "ttl",
+    "ttl-after-finished",
+    "validatingadmissionpolicy-status",
+    "volumeattributesclass-protection",
+];
+
+/// The users of AKS's control plane and nodes, GKE's kubelet, and the components' own field managers.
+const COMPONENTS: &[&str] = &[
+    "aksService",
+    "acsService",
+    "hcpService",
+    "nodeclient",
+    "kubelet",
+    "kubelet-bootstrap",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "openshift-controller-manager",
+    "k3s",
+];
+
+/// OpenShift runs its control plane under service accounts in these namespaces.
+const OPENSHIFT: &[&str] = &[
+    "openshift-infra",
+    "openshift-apiserver",
+    "openshift-controller-manager",
+    "openshift-kube-apiserver",
+    "openshift-kube-controller-manager",
+    "openshift-kube-scheduler",
+];
+
+/// The names under `system:` that people use.
+const SYSTEM_PEOPLE: &[&str] = &["system:admin", "system:anonymous", "system:unsecured"];
+
+fn service_account(user: &str) -> Option<(&str, &str)> {
+    user.strip_prefix(SERVICE_ACCOUNT)?.split_once(':')
+}
+
+pub fn is_service_account(user: &str) -> bool {
+    user.starts_with(SERVICE_ACCOUNT)
+}
+
+/// One of Kubernetes' own components. These answer what others do, so most findings do not blame them.
+///
+/// The prefix `system:` is reserved for them, on GKE too, and EKS adds `eks:`.
+pub fn is_kubernetes(user: &str) -> bool {
+    match service_account(user) {
+        Some(("kube-system", name)) => {
+            CONTROLLERS.contains(&name.strip_suffix("-controller").unwrap_or(name))
+        }
+        Some((namespace, _)) => OPENSHIFT.contains(&namespace),
+        None => {
+            user.starts_with("system:") && !SYSTEM_PEOPLE.contains(&user)
+                || user.starts_with("eks:")
+                || COMPONENTS.contains(&user)
+        }
+    }
+}
+
+/// Each release of Kubernetes adds controllers. So where doubt could do harm, all of `kube-system` counts.
+pub fn may_be_kubernetes(user: &str) -> bool {
+    is_kubernetes(user) || service_account(user).is_some_and(|(namespace, _)| namespace == "kube-system")
+}
+
+pub fn is_garbage_collector(user: &str) -> bool {
+    user == "system:kube-controller-manager"
         || matches!(
-            controller.strip_prefix(KUBE_SYSTEM),
-            Some("generic-garbage-collector" | "namespace-controller")
+            service_account(user),
+            Some(("kube-system", "generic-garbage-collector" | "namespace-controller"))
         )
 }
 
-pub fn is_kubernetes(controller: &str) -> bool {
-    controller.starts_with(KUBE_SYSTEM)
-        || controller.starts_with("system:kube-")
-        || matches!(controller, "system:node" | "system:apiserver")
+/// The namespace that a controller lives in, if it is a service account.
+pub fn own_namespace(user: &str) -> Option<&str> {
+    service_account(user).map(|(namespace, _)| namespace)
 }
 
-/// Probably a person, who is there to read a warning.
-pub fn is_person(controller: &str) -> bool {
-    !controller.starts_with("system:")
+/// A user that is probably a person.
+pub fn is_person(user: &str) -> bool {
+    !user.is_empty() && !is_service_account(user) && !is_kubernetes(user)
 }
 
 /// The `helm` command, by its field manager or user agent. Flux's `helm-controller` is not it.
@@ -27,8 +129,9 @@ pub fn is_helm(client: &str) -> bool {
     client.split('/').next().is_some_and(|name| name.eq_ignore_ascii_case("helm"))
 }
 
-pub fn is_kubectl(manager: &str) -> bool {
-    manager.starts_with("kubectl") || manager == "oc"
+/// By its field manager or user agent.
+pub fn is_kubectl(client: &str) -> bool {
+    client.starts_with("kubectl") || client.split('/').next() == Some("oc")
 }
 
 /// Annotations that mark an object which is deleted and created at every release by design.

@@ -10,6 +10,7 @@ use super::mode::Mode;
 use super::resource::ResourcePattern;
 use super::thresholds::{Breakers, Thresholds};
 use super::watch::Watch;
+use crate::report::FindingKind;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -39,6 +40,11 @@ pub struct Rule {
     pub namespace: Option<Glob>,
     #[serde(default, deserialize_with = "checks::pattern")]
     pub name: Option<Glob>,
+    /// With either of these two, the rule only silences findings of that kind, or on that field.
+    #[serde(default)]
+    pub kind: Option<FindingKind>,
+    #[serde(default, deserialize_with = "checks::pattern")]
+    pub field: Option<Glob>,
     pub mode: Mode,
 }
 
@@ -46,8 +52,10 @@ pub struct Rule {
 pub enum ConfigError {
     #[error("{0}")]
     Yaml(String),
-    #[error("thresholds.breakers.{0} is over 3m, and rejections must end within 3 minutes")]
-    OpenTooLong(&'static str),
+    #[error("thresholds.breakers.openFor is over 3m, and rejections must end within 3 minutes")]
+    OpenTooLong,
+    #[error("rule {0} has a kind or a field, and such a rule can only silence: give it mode: off")]
+    CanOnlySilence(usize),
 }
 
 impl Default for Config {
@@ -74,13 +82,13 @@ impl Config {
         let config = serde_saphyr::from_str::<Option<Self>>(text)
             .map_err(|error| ConfigError::Yaml(in_plain_words(&error)))?
             .unwrap_or_default();
-        let breakers = &config.thresholds.breakers;
-        for (key, span) in [("openFor", breakers.open_for), ("openForAtMost", breakers.open_for_at_most)] {
-            if span.0 > Breakers::LONGEST_REJECTION {
-                return Err(ConfigError::OpenTooLong(key));
-            }
+        if config.thresholds.breakers.open_for.0 > Breakers::LONGEST_REJECTION {
+            return Err(ConfigError::OpenTooLong);
         }
-        Ok(config)
+        match config.rules.iter().position(|rule| rule.only_silences() && rule.mode != Mode::Off) {
+            Some(place) => Err(ConfigError::CanOnlySilence(place + 1)),
+            None => Ok(config),
+        }
     }
 }
 
@@ -128,6 +136,8 @@ mod tests {
             ("watch:\n  namespaces: [ci-*]", ["line 2", "exact names"]),
             ("thresholds:\n  breakers:\n    openFor: 30", ["line 3", "30s"]),
             ("thresholds:\n  findings:\n    noOp: 0", ["line 3", "nonzero"]),
+            ("rules:\n- kind: Secret\n  mode: off", ["line 2", "no_op"]),
+            ("rules:\n- field: data\n  mode: audit", ["rule 1", "mode: off"]),
             ("thresholds: {breakers: {openFor: 4m}}", ["openFor", "3 minutes"]),
         ] {
             let error = Config::parse(text).unwrap_err().to_string();

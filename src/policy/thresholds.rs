@@ -53,6 +53,11 @@ impl Rate {
         Self { count, within: Span(Duration::MAX) }
     }
 
+    /// The longest pause that does not end a run at this rate: three times its average.
+    pub fn longest_pause(self) -> Duration {
+        (self.within.0 / u32::from(self.count.get())).saturating_mul(3)
+    }
+
     pub fn new(count: u16, within: Span) -> Self {
         Self { count: at_least_one(count), within }
     }
@@ -84,6 +89,8 @@ pub struct Findings {
     /// Turns that each side of a fight takes.
     pub fight: NonZeroU16,
     pub hot: Rate,
+    /// Fresh values, replacements or failures that are too slow for their own rate, but are kept up.
+    pub steady: Rate,
     /// Rewrites that only go back and forth, or only permute.
     pub flapping: Rate,
     /// Recreations with differences.
@@ -101,12 +108,13 @@ impl Default for Findings {
     fn default() -> Self {
         Self {
             remember_deleted: Span::mins(10),
-            recreate: Rate::new(2, Span::mins(60)),
+            recreate: Rate::new(2, Span::mins(30 * 24 * 60)),
             rerun: Rate::new(5, Span::mins(60)),
             no_op: at_least_one(5),
             cosmetic: at_least_one(5),
             fight: at_least_one(2),
             hot: Rate::new(100, Span::mins(10)),
+            steady: Rate::new(32, Span::mins(3 * 60)),
             flapping: Rate::new(6, Span::mins(60)),
             replacement: Rate::new(20, Span::mins(10)),
             runaway: Rate::new(20, Span::mins(10)),
@@ -124,22 +132,22 @@ pub struct Breakers {
     pub no_op: Rate,
     pub timestamps: Rate,
     pub order: Rate,
-    /// How long a rejecting breaker first stays open. It doubles each time it soon reopens.
+    /// The longest that a round of rejections lasts.
     pub open_for: Span,
-    pub open_for_at_most: Span,
-    /// The least time for which no-ops pass before their breaker reopens.
+    /// How long the pass after a round lasts.
     pub reopen_after: Span,
     /// How often a write passes while timestamps are absorbed.
     pub heartbeat_every: Span,
     pub absorb_order_for: Span,
     /// How long a deleted object that has not come back holds off its deleter's rejections.
     pub wait_for_missing: Span,
-    /// How long a controller's breakers rest once it brings up something new.
-    pub rest_for: Span,
+    /// These two have no effect. They are read so that every configuration of 0.1.0 loads.
+    pub open_for_at_most: Option<Span>,
+    pub rest_for: Option<Span>,
 }
 
 impl Breakers {
-    /// Rejections end by themselves within this time, whatever the configuration.
+    /// A round of rejections ends by itself within this time, whatever the configuration.
     pub const LONGEST_REJECTION: Duration = Duration::from_mins(3);
 }
 
@@ -151,12 +159,12 @@ impl Default for Breakers {
             timestamps: Rate::new(10, Span::secs(60)),
             order: Rate::new(3, Span::mins(60)),
             open_for: Span::secs(30),
-            open_for_at_most: Span::secs(160),
-            reopen_after: Span::secs(3),
+            reopen_after: Span::secs(1),
             heartbeat_every: Span::secs(10),
             absorb_order_for: Span::mins(60),
             wait_for_missing: Span::secs(10),
-            rest_for: Span::mins(5),
+            open_for_at_most: None,
+            rest_for: None,
         }
     }
 }

@@ -20,7 +20,9 @@ pub use object_text::ObjectText;
 pub use observed::{Effect, ObservedWrite, Snapshot};
 pub use store::{MemoryStore, StateStore};
 
-use crate::engine::{Decision, Engine, Namespace, Notice, Now, Operation, Request, RequestResult, Write};
+use crate::engine::{
+    Decision, Engine, Namespace, Notice, Now, Operation, Request, RequestDetails, RequestResult, Write,
+};
 use crate::policy::{Config, MODE_KEY};
 use crate::report::Report;
 use references::ServiceReferences;
@@ -141,7 +143,7 @@ impl<S: StateStore> Replay<S> {
 
     /// Whether a finding, or what was known of an object, has been dropped for lack of room.
     pub fn has_overflowed(&self) -> bool {
-        self.states.has_overflowed() || self.engine.has_overflowed()
+        self.states.has_overflowed() || !self.engine.dropped().is_empty()
     }
 
     pub fn into_report(mut self, end: Now) -> Report {
@@ -280,7 +282,13 @@ impl<S: StateStore> Replay<S> {
             Sides::Delete { old } => Operation::Delete { old: old.json() },
         };
         let decision = self.engine.observe(
-            &Write { writer: write.writer(), target: write.target(), operation, dry_run: false },
+            &Write {
+                writer: write.writer(),
+                target: write.target(),
+                operation,
+                dry_run: false,
+                details: RequestDetails::default(),
+            },
             now,
         );
         let (old, new) = match sides {
@@ -292,7 +300,12 @@ impl<S: StateStore> Replay<S> {
     }
 
     fn request(&self, write: &ObservedWrite, result: RequestResult) {
-        let request = Request { writer: write.writer(), target: write.target(), result };
+        let request = Request {
+            writer: write.writer(),
+            target: write.target(),
+            details: RequestDetails::default(),
+            result,
+        };
         if let Some(now) = self.now(write) {
             self.engine.observe_request(&request, now);
         }

@@ -234,15 +234,29 @@ impl Finding {
         let per_hour = if per_minute > 0.0 { per_minute * 60.0 } else { count / hours.max(1.0) };
         self.rate_per_minute = per_minute;
         if self.kind != FindingKind::Dangling {
-            self.cost.requests_per_hour = (per_hour * 100.0).round() / 100.0;
+            // A recreation is a DELETE and a CREATE.
+            let requests = if self.missing_seconds.is_some() { 2.0 } else { 1.0 };
+            self.cost.requests_per_hour = (per_hour * requests * 100.0).round() / 100.0;
             self.cost.stored_bytes_per_hour = (per_hour * self.cost.stored_bytes as f64 / count).round();
         }
     }
 
     /// Whether it is still keeping its own pace. A burst stops doing so long before it counts as ended.
     pub fn is_running(&self, now: Timestamp) -> bool {
-        let life = self.last_seen.duration_since(self.first_seen).as_secs_f64();
-        let period = life / self.count.saturating_sub(1).max(1) as f64;
+        // One turn writes each of its objects once. If it has had only one since its last long pause, it is slow.
+        let turns = |count: u64| (count / self.object_count.max(1)).saturating_sub(1);
+        let since = self.active_since.unwrap_or(self.first_seen);
+        let lately = self
+            .timeline
+            .steps()
+            .filter(|(start, _)| since.duration_since(*start).as_secs() < self.timeline.step_seconds.into());
+        let lately = turns(lately.map(|(_, count)| u64::from(count)).sum());
+        let (since, turns) = if lately > 0 && since >= self.timeline.start {
+            (since, lately)
+        } else {
+            (self.first_seen, turns(self.count))
+        };
+        let period = self.last_seen.duration_since(since).as_secs_f64() / turns.max(1) as f64;
         let silence = now.duration_since(self.last_seen).as_secs_f64();
         // A rejected controller backs off for about a minute.
         !self.ended && (self.kind == FindingKind::Dangling || silence <= (3.0 * period).max(75.0))

@@ -27,7 +27,7 @@ pub struct Dropped {
     pub findings: u64,
     /// Objects whose repeats were still being counted.
     pub histories: u64,
-    /// When the latest of either was dropped.
+    /// The latest write that any of them was about. All that is known of later writes has been kept.
     pub last: Option<Timestamp>,
 }
 

@@ -7,7 +7,7 @@ use sonic_rs::JsonValueTrait;
 use super::{Fault, cursor::Cursor};
 use crate::{
     compare::Json,
-    engine::{Operation, Target, Write, Writer},
+    engine::{Operation, RequestDetails, Target, Write, Writer},
 };
 
 /// The API server's are 36 bytes. The uid is echoed, so it must not be of any length.
@@ -84,7 +84,13 @@ impl<'a> Review<'a> {
         if self.resource.is_empty() {
             return Err(Fault::Shape("request.resource"));
         }
-        Ok(Some(Write { writer: self.writer(), target: self.target(), operation, dry_run: self.dry_run }))
+        Ok(Some(Write {
+            writer: self.writer(),
+            target: self.target(),
+            operation,
+            dry_run: self.dry_run,
+            details: RequestDetails::default(),
+        }))
     }
 
     fn read(&mut self, mut cursor: Cursor<'a>) -> Result<(), Fault> {

@@ -244,8 +244,11 @@ fn deleting_a_called_service_warns_and_dangles_until_mended() {
     sim.create(&service);
     sim.engine.set_references(vec![reference(true)], sim.now);
     assert!(sim.delete(&service).warning.unwrap().contains("APIService v1.a.io"));
-    let notices = [(); 2].map(|()| sim.engine.set_references(vec![reference(false)], sim.now).len());
-    assert_eq!(notices, [1, 0]);
+    let notices = [0.0, 4.9, 0.2, 1.0].map(|seconds| {
+        sim.wait(seconds);
+        sim.engine.set_references(vec![reference(false)], sim.now).notices.len()
+    });
+    assert_eq!(notices, [0, 0, 1, 0], "an uninstall gets five seconds");
     let finding = sim.wait(200_000.0).only_finding();
     assert_eq!((finding.kind, &*finding.controller, finding.ended), (FindingKind::Dangling, OPERATOR, false));
     assert!(finding.advice.ends_with("kubectl delete apiservice v1.a.io"));

@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use std::time::Duration;
 
 use churnguard::compare::Json;
-use churnguard::engine::{Decision, Engine, Now, Operation, Outcome, Target, Write, Writer};
+use churnguard::engine::{Decision, Engine, Now, Operation, Outcome, RequestDetails, Target, Write, Writer};
 use churnguard::policy::Config;
 use churnguard::report::{Finding, Verdict};
 use proptest::test_runner::RngSeed;
@@ -47,8 +47,10 @@ fn key(object: &Value) -> String {
 
 impl Sim {
     pub fn new(config: &str) -> Self {
+        let engine = Engine::new(Config::parse(config).unwrap(), [7; 16]);
+        engine.set_validators(Some(Vec::new()));
         Self {
-            engine: Engine::new(Config::parse(config).unwrap(), [7; 16]),
+            engine,
             now: Now::at("2027-01-01T00:00:00Z".parse().unwrap()),
             user: OPERATOR,
             manager: None,
@@ -185,6 +187,7 @@ impl Sim {
             },
             operation,
             dry_run: self.dry_run,
+            details: RequestDetails::default(),
         })
     }
 }

@@ -2,10 +2,9 @@
 //!
 //! Only the references are kept, and the names of Services: a cluster's CRDs alone can run to hundreds of megabytes.
 
-use std::{collections::BTreeMap, pin::pin, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::Service, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     kube_aggregator::pkg::apis::apiregistration::v1::APIService,
@@ -18,7 +17,7 @@ use kube::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::time::{Instant, MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval};
 
 use super::{cache::WatchCache, webhook_updates::WebhookUpdates};
 use crate::{
@@ -29,14 +28,12 @@ use crate::{
         task::{Signals, TaskContext, follow},
     },
     compare::Json,
-    engine::{Now, Reference},
+    engine::Reference,
     policy::qualified,
 };
 
 /// How long after a change the guard may learn of it from a watch.
 pub const WATCH_LAG: Duration = Duration::from_secs(2);
-/// An install or uninstall handles the Service and what points to it one after the other, and leaves nothing dangling.
-const GRACE: Duration = Duration::from_secs(5);
 const PERIOD: Duration = Duration::from_millis(200);
 /// A page of a listing is held whole, and one CRD can be over a megabyte.
 const CRD_PAGE: u32 = 4;
@@ -62,10 +59,6 @@ struct ReferenceCaches {
     api_services: WatchCache<Vec<Reference>>,
     /// By stage.
     webhooks: [WatchCache<Vec<Reference>>; 2],
-    /// For each broken reference, when it broke and when its grace ends.
-    broken: BTreeMap<Reference, (Timestamp, Instant)>,
-    /// What the engine was last told.
-    told: Option<Vec<Reference>>,
 }
 
 pub async fn feed(context: &TaskContext, signals: &Signals) {
@@ -89,6 +82,7 @@ pub async fn feed(context: &TaskContext, signals: &Signals) {
 
     let (mut known, mut updates, mut changed) =
         (ReferenceCaches::default(), WebhookUpdates::default(), false);
+    let mut config = context.engine.config();
     let mut beat = interval(PERIOD);
     beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -114,7 +108,13 @@ pub async fn feed(context: &TaskContext, signals: &Signals) {
                 }
                 updates.observe(context, stage, &event);
             }
-            _ = beat.tick(), if changed => changed = !known.tell(context),
+            _ = beat.tick() => {
+                // A new configuration may silence a finding, or stop doing so.
+                let last_config = std::mem::replace(&mut config, context.engine.config());
+                if changed || !Arc::ptr_eq(&last_config, &config) {
+                    changed = !known.tell(context);
+                }
+            }
         }
     }
 }
@@ -128,44 +128,22 @@ fn concerns_us(event: &Event<DynamicObject>) -> bool {
 
 impl ReferenceCaches {
     /// Brings the engine up to date, and returns false if it will have to again with no further event.
-    fn tell(&mut self, context: &TaskContext) -> bool {
+    fn tell(&self, context: &TaskContext) -> bool {
         let [validating, mutating] = &self.webhooks;
         let sources = [&self.definitions, &self.api_services, validating, mutating];
         if !self.services.is_listed() || !sources.iter().all(|source| source.is_listed()) {
             return true;
         }
-        let (now, present) = (Instant::now(), clock::now());
-        // What is broken at the start gets no grace, which would end the findings carried over.
-        let deadline = now + self.told.as_ref().map_or(Duration::ZERO, |_| GRACE);
-        let earlier = std::mem::take(&mut self.broken);
-        let mut references = Vec::new();
-        // A finding is dated from when its reference broke, so that it falls in the window of a check that broke it.
-        let mut wall = present.wall;
-        for reference in sources.into_iter().flat_map(WatchCache::values).flatten() {
-            let (namespace, name) = (&reference.service_namespace, &reference.service_name);
-            let mut service_exists = self.services.get(namespace, name).is_some();
-            if !service_exists {
-                let known = earlier.get(reference).copied();
-                let (since, deadline) = known.unwrap_or((present.wall, deadline));
-                self.broken.insert(reference.clone(), (since, deadline));
-                service_exists = now < deadline;
-                let in_grace =
-                    |told: &Reference| *told == Reference { service_exists: true, ..reference.clone() };
-                if !service_exists && self.told.iter().flatten().any(in_grace) {
-                    wall = wall.min(since);
-                }
-            }
-            references.push(Reference { service_exists, ..reference.clone() });
-        }
-        if self.told.as_ref() != Some(&references) {
-            self.told = Some(references.clone());
-            let notices = context.engine.set_references(references, Now { wall, ..present });
-            notices.into_iter().for_each(&context.on_notice);
-        }
-        let pending = self.broken.values().filter(|(_, deadline)| now < *deadline);
-        let undecided = pending.map(|(since, _)| *since - WATCH_LAG).min();
-        context.record(|health| health.undecided_since = undecided);
-        undecided.is_none()
+        let with_service = |reference: &Reference| {
+            let (namespace, name) = reference.service();
+            Reference { service_exists: self.services.get(namespace, name).is_some(), ..reference.clone() }
+        };
+        let references = sources.into_iter().flat_map(WatchCache::values).flatten().map(with_service);
+        let update = context.engine.set_references(references.collect(), clock::now());
+        update.notices.into_iter().for_each(&context.on_notice);
+        context
+            .record(|health| health.undecided_since = update.undecided_since.map(|since| since - WATCH_LAG));
+        update.undecided_since.is_none()
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     clock,
     cluster::{names::FIELD_MANAGER, registration::configuration_resource, task::TaskContext},
     compare::{Json, Stage},
-    engine::{Operation, Target, Write, Writer},
+    engine::{Operation, RequestDetails, Target, Write, Writer},
 };
 
 /// The text of each configuration as last seen, by stage. Text takes a tenth of the memory of a tree.
@@ -62,6 +62,7 @@ fn observe_update(context: &TaskContext, stage: Stage, old: &str, new: &DynamicO
         },
         operation: Operation::Update { old: Json::parse(old)?, new: Json::parse(&new)? },
         dry_run: false,
+        details: RequestDetails::default(),
     };
     let decision = context.engine.observe(&write, clock::now())?;
     decision.notices.into_iter().for_each(&context.on_notice);

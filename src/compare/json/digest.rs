@@ -15,6 +15,8 @@ pub(in crate::compare) enum ItemOrder {
     Ignored,
 }
 
+type ScalarDigest<'f> = &'f dyn Fn(&Json<'_>) -> u64;
+
 #[derive(Clone)]
 pub struct Digester {
     keyed: SipHasher13,
@@ -41,11 +43,27 @@ impl Digester {
 
     /// A fast digest of what a value means, whatever its spacing and key order.
     pub(in crate::compare) fn meaning(&self, value: &Json<'_>, order: ItemOrder) -> u64 {
-        self.meaning_within(value, order, MAX_DEPTH)
+        self.meaning_by(value, order, &|scalar| self.fast(scalar.text()))
     }
 
-    fn meaning_within(&self, value: &Json<'_>, order: ItemOrder, levels: usize) -> u64 {
-        let inner = |value: &Json<'_>| self.meaning_within(value, order, levels - 1);
+    /// Like [`Self::meaning`], where `scalar` gives the digest of each string, number and boolean.
+    pub(in crate::compare) fn meaning_by(
+        &self,
+        value: &Json<'_>,
+        order: ItemOrder,
+        scalar: ScalarDigest<'_>,
+    ) -> u64 {
+        self.meaning_within(value, order, scalar, MAX_DEPTH)
+    }
+
+    fn meaning_within(
+        &self,
+        value: &Json<'_>,
+        order: ItemOrder,
+        scalar: ScalarDigest<'_>,
+        levels: usize,
+    ) -> u64 {
+        let inner = |value: &Json<'_>| self.meaning_within(value, order, scalar, levels - 1);
         if levels > 0 && value.is_object() {
             let members = value.members().filter(|(_, value)| !value.is_blank());
             members.map(|(key, value)| self.fast((key, inner(&value)))).fold(1, u64::wrapping_add)
@@ -57,7 +75,7 @@ impl Digester {
                 .map(|(index, item)| self.fast((place(index), inner(&item))))
                 .fold(2, u64::wrapping_add)
         } else {
-            self.fast(value.text())
+            scalar(value)
         }
     }
 }

@@ -3,5 +3,6 @@
 pub mod depth;
 pub mod digest;
 pub mod lists;
+pub mod members;
 pub mod path;
 pub mod value;

@@ -3,7 +3,7 @@
 use crate::compare::json::path::Path;
 use crate::compare::json::path::Step;
 use crate::compare::kubernetes::fields::RECREATED_KEY;
-use crate::compare::kubernetes::fields::{FOLLOWERS, LAST_APPLIED, SERVER_KEPT};
+use crate::compare::kubernetes::fields::{FOLLOWERS, SERVER_KEPT};
 use crate::compare::kubernetes::kinds::Kind;
 
 const LIFECYCLE: &[&str] =
@@ -33,11 +33,9 @@ pub fn depends_on_owners(kind: Kind) -> bool {
 pub fn is_assigned(kind: Kind, path: &Path<'_>, owned: bool) -> bool {
     let key = path.last_key();
     match path.0.as_slice() {
-        [_] => key == "status",
+        [_] => key == "status" || key == "apiVersion",
         [_, _] if path.starts_with(&["metadata"]) => SERVER_KEPT.contains(&key) || LIFECYCLE.contains(&key),
-        [_, _, _] if path.annotation().is_some() => {
-            key == RECREATED_KEY || key != LAST_APPLIED && FOLLOWERS.contains(&key)
-        }
+        [_, _, _] if path.annotation().is_some() => key == RECREATED_KEY || FOLLOWERS.contains(&key),
         // The service account's token volume, and its mounts, get a random suffix.
         [.., Step::Named("name", name)] => kind == Kind::Pod && name.starts_with("kube-api-access-"),
         _ if kind == Kind::Job => JOB_LABELS.contains(&key),

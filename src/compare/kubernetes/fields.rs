@@ -1,8 +1,9 @@
 //! What a field means, as far as its path tells.
 
 use jiff::Timestamp;
+use jiff::civil::DateTime;
 
-use crate::compare::json::path::Path;
+use crate::compare::json::path::{Path, Step};
 use crate::compare::json::value::Json;
 use crate::compare::kubernetes::quantity::Quantity;
 
@@ -25,6 +26,8 @@ const TRIGGERS: &[&str] = &[
     "until", "schedule",
 ];
 
+const TIME_NAMES: &[&str] = &["time", "sync", "updated", "modified", "heartbeat", "reconciled"];
+
 const AMOUNTS: &[&str] = &["cpu", "memory", "storage", "ephemeral-storage"];
 
 impl Path<'_> {
@@ -40,6 +43,38 @@ impl Path<'_> {
         let is_amount = matches!(parent, "limits" | "requests") && keys.next() == Some("resources")
             || parent == "resources" && AMOUNTS.contains(&last);
         is_amount.then(|| Quantity::parse(value.raw_str().unwrap_or(value.text())))?
+    }
+
+    /// Whether the value is a time. A bare number is one only under a name that says so, since it may be a hash.
+    pub(in crate::compare) fn holds_time(&self, value: &Json<'_>) -> bool {
+        let is_unix_time = |text: &str| {
+            let name = self.last_key().to_ascii_lowercase();
+            matches!(text.split('.').next().map(str::len), Some(10 | 13 | 19))
+                && text.starts_with(['1', '2'])
+                && text.parse::<f64>().is_ok()
+                && TIME_NAMES.iter().any(|word| name.contains(word))
+                && !name.contains("hash")
+        };
+        is_time(value) || value.raw_str().is_some_and(is_unix_time)
+    }
+
+    /// Whether the value says the same as leaving the field out. `{}` does so only for labels and annotations.
+    pub(in crate::compare) fn is_as_if_absent(&self, value: &Json<'_>) -> bool {
+        value.is_blank()
+            || value.is_object()
+                && ["labels", "annotations"].iter().any(|map| self.ends_with(&["metadata", map]))
+                && value.members().next().is_none()
+    }
+
+    /// Whether this is a field of one of the object's conditions, such as `status.conditions[type=Ready].reason`.
+    pub fn is_in_condition(&self) -> bool {
+        matches!(&self.0[..], [.., Step::Key(list), Step::Named("type", _), Step::Key(_)] if list == "conditions")
+            && self.in_status()
+    }
+
+    /// Whether the two are fields of the same object or list item.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        self.0.split_last().map(|(_, parent)| parent) == other.0.split_last().map(|(_, parent)| parent)
     }
 
     pub fn is_follower(&self) -> bool {
@@ -58,15 +93,15 @@ pub fn names_a_trigger(key: &str) -> bool {
     !name.starts_with("last") && TRIGGERS.iter().any(|word| name.contains(word))
 }
 
-/// RFC 3339, or what Go prints for a time: `2025-01-02 15:04:05.9 +0000 UTC m=+0.1`.
+/// RFC 3339, the same without a zone as Python prints it, or Go's `2025-01-02 15:04:05.9 +0000 UTC m=+0.1`.
 pub fn is_time(value: &Json<'_>) -> bool {
-    let Some(text) = value.raw_str().filter(|text| (20..80).contains(&text.len())) else {
+    let Some(text) = value.raw_str().filter(|text| (19..80).contains(&text.len())) else {
         return false;
     };
     match text.split(' ').collect::<Vec<_>>()[..] {
         [date, time, offset, _zone, ref rest @ ..] if rest.iter().all(|part| part.starts_with("m=")) => {
             format!("{date}T{time}{offset}").parse::<Timestamp>().is_ok()
         }
-        _ => text.parse::<Timestamp>().is_ok(),
+        _ => text.parse::<Timestamp>().is_ok() || text.contains(':') && text.parse::<DateTime>().is_ok(),
     }
 }

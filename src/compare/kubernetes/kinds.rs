@@ -10,8 +10,6 @@ pub enum Kind {
     Namespace,
     /// Endpoints and EndpointSlices, which healthy controllers rewrite hundreds of times a minute.
     Endpoints,
-    /// Its status has two healthy writers that take turns.
-    ResourceQuota,
     /// A snapshot of its owner's template. The owner needs one, whatever its replicas.
     Revision,
     Rbac,
@@ -26,7 +24,6 @@ const KINDS: &[(&str, &str, Kind)] = &[
     ("", "services", Kind::Service),
     ("", "namespaces", Kind::Namespace),
     ("", "endpoints", Kind::Endpoints),
-    ("", "resourcequotas", Kind::ResourceQuota),
     ("", "replicationcontrollers", Kind::Revision),
     ("", "*", Kind::BuiltIn),
     ("apps", "replicasets", Kind::Revision),
@@ -39,7 +36,15 @@ const KINDS: &[(&str, &str, Kind)] = &[
     ("networking.k8s.io", "*", Kind::BuiltIn),
     ("discovery.k8s.io", "endpointslices", Kind::Endpoints),
     ("rbac.authorization.k8s.io", "*", Kind::Rbac),
-    ("quota.openshift.io", "clusterresourcequotas", Kind::ResourceQuota),
+    ("admissionregistration.k8s.io", "*", Kind::BuiltIn),
+    ("apiextensions.k8s.io", "*", Kind::BuiltIn),
+    ("apiregistration.k8s.io", "*", Kind::BuiltIn),
+    ("certificates.k8s.io", "*", Kind::BuiltIn),
+    ("flowcontrol.apiserver.k8s.io", "*", Kind::BuiltIn),
+    ("node.k8s.io", "*", Kind::BuiltIn),
+    ("resource.k8s.io", "*", Kind::BuiltIn),
+    ("scheduling.k8s.io", "*", Kind::BuiltIn),
+    ("storage.k8s.io", "*", Kind::BuiltIn),
 ];
 
 impl Kind {
@@ -54,4 +59,16 @@ impl Kind {
     pub fn reruns(self) -> bool {
         matches!(self, Self::Pod | Self::Job)
     }
+}
+
+/// Whether a change to `field` of this resource, as kubectl spells it, starts a rollout of its pods.
+pub fn starts_rollout(resource: &str, field: &str) -> bool {
+    const WORKLOADS: &[&str] = &[
+        "deployments.apps",
+        "statefulsets.apps",
+        "daemonsets.apps",
+        "deploymentconfigs.apps.openshift.io",
+        "rollouts.argoproj.io",
+    ];
+    field.starts_with("spec.template.") && WORKLOADS.contains(&resource)
 }

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use crate::compare::json::depth::MAX_DEPTH;
 use crate::compare::json::digest::Digester;
+use crate::compare::json::members::differing_members;
 use crate::compare::json::path::Path;
 use crate::compare::json::value::Json;
 use crate::compare::kubernetes::fields::FOLLOWERS;
@@ -41,6 +42,17 @@ impl<'a> ManagedFieldsEntry<'a> {
         (self.manager, self.operation, self.subresource)
     }
 
+    /// Whether it owns a field that `other` does not.
+    fn owns_more(&self, other: &Self) -> bool {
+        fn has_more(one: Option<&Json<'_>>, other: Option<&Json<'_>>, levels: usize) -> bool {
+            differing_members(one, other).iter().any(|(_, one, other)| {
+                other.is_none() || levels > 0 && has_more(one.as_ref(), other.as_ref(), levels - 1)
+            })
+        }
+        self.fields_text() != other.fields_text()
+            && has_more(self.fields.as_ref(), other.fields.as_ref(), MAX_DEPTH)
+    }
+
     fn fields_text(&self) -> &'a str {
         self.fields.as_ref().map_or("", Json::text)
     }
@@ -65,19 +77,46 @@ pub(in crate::compare) fn has_status_subresource(meta: &Meta<'_>) -> bool {
     entries(meta).any(|entry| entry.subresource == "status")
 }
 
-/// The manager whose entry is new, newer or larger. A write that leaves no such trace has none.
+/// The field manager that made an UPDATE, if `managedFields` records it: its entry is new, has a later time,
+/// or owns more. Times are whole seconds, so a second write within one may leave no trace.
 pub fn writing_manager<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<&'a str> {
     if old.managed_fields.as_ref().map(Json::text) == new.managed_fields.as_ref().map(Json::text) {
         return None;
     }
-    let before: HashMap<_, _> =
-        entries(old).map(|entry| (entry.who(), (entry.time, entry.fields_text().len()))).collect();
+    let before = by_writer(old);
     entries(new)
         .filter(|entry| {
-            before.get(&entry.who()).is_none_or(|&before| (entry.time, entry.fields_text().len()) > before)
+            before.get(&entry.who()).is_none_or(|was| entry.time > was.time || entry.owns_more(was))
         })
         .max_by_key(|entry| entry.time)
         .map(|entry| entry.manager)
+}
+
+/// Names the writer of an UPDATE where nothing but `managedFields` can, as in a watch.
+///
+/// A writer that only removes fields is not recorded. It is `unknown`, with the likely name added where only
+/// one other manager writes the object.
+pub fn guess_manager<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Cow<'a, str> {
+    const UNKNOWN: &str = "unknown";
+    if let Some(manager) = writing_manager(old, new) {
+        return manager.into();
+    }
+    let after = by_writer(new);
+    let (intact, reduced): (Vec<_>, Vec<_>) =
+        entries(old).partition(|was| after.get(&was.who()).is_some_and(|entry| !was.owns_more(entry)));
+    if reduced.is_empty() {
+        // The latest writer wrote its own fields again, within the same second.
+        return entries(new).max_by_key(|entry| entry.time).map_or(UNKNOWN, |entry| entry.manager).into();
+    }
+    let mut others = intact.iter().filter(|entry| entry.subresource == reduced[0].subresource);
+    match (others.next(), others.next()) {
+        (Some(only), None) => format!("{UNKNOWN} (probably {})", only.manager).into(),
+        _ => UNKNOWN.into(),
+    }
+}
+
+fn by_writer<'a>(meta: &Meta<'a>) -> HashMap<(&'a str, &'a str, &'a str), ManagedFieldsEntry<'a>> {
+    entries(meta).map(|entry| (entry.who(), entry)).collect()
 }
 
 /// How `managedFields` differs between two sides of an UPDATE.

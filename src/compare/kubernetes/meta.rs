@@ -1,5 +1,9 @@
 //! The parts of an object's metadata that the guard reads, taken in one pass.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
 use crate::compare::json::value::Json;
 
 #[derive(Clone, Debug, Default)]
@@ -8,6 +12,7 @@ pub struct Meta<'a> {
     pub generate_name: &'a str,
     pub uid: &'a str,
     pub resource_version: &'a str,
+    pub creation_timestamp: &'a str,
     pub terminating: bool,
     pub has_finalizers: bool,
     pub annotations: Option<Json<'a>>,
@@ -34,6 +39,7 @@ impl<'a> Meta<'a> {
                 "generateName" => meta.generate_name = word,
                 "uid" => meta.uid = word,
                 "resourceVersion" => meta.resource_version = word,
+                "creationTimestamp" => meta.creation_timestamp = word,
                 "deletionTimestamp" => meta.terminating = !value.is_null(),
                 "finalizers" => meta.has_finalizers = !value.is_blank(),
                 "annotations" => meta.annotations = Some(value).filter(Json::is_object),
@@ -53,6 +59,26 @@ impl<'a> Meta<'a> {
     pub fn has_generated_name(&self) -> bool {
         let ordinal = |rest: &str| rest.len() < 5 && rest.parse::<u16>().is_ok();
         !self.generate_name.is_empty() && !self.name.strip_prefix(self.generate_name).is_some_and(ordinal)
+    }
+
+    /// The name up to its generated or numbered end: `web-` for `web-x7k2p` and for `web-12`.
+    pub fn name_prefix(&self) -> Option<&'a str> {
+        if self.has_generated_name() {
+            return Some(self.generate_name);
+        }
+        let (prefix, end) = self.name.split_at(self.name.rfind('-')? + 1);
+        let digits = end.bytes().filter(u8::is_ascii_digit).count();
+        (digits > 0 && (digits == end.len() || end.len() >= 5)).then_some(prefix)
+    }
+
+    /// How long ago the object was created. Zero if that is not known.
+    pub fn age(&self, now: Timestamp) -> Duration {
+        let created = self.creation_timestamp.parse().unwrap_or(now);
+        now.duration_since(created).try_into().unwrap_or_default()
+    }
+
+    pub fn owner_uids(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.owner_references.as_ref().map(Json::items).into_iter().flatten().map(|owner| owner.word("uid"))
     }
 
     /// The controlling owner, or else the first.

@@ -1,7 +1,7 @@
 //! Resource quantities, compared exactly.
 
 /// `rest × 2^twos × 5^fives`, where `rest` has neither factor, so that each value has one form.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Quantity {
     rest: i128,
     twos: i64,

@@ -21,7 +21,6 @@ const ANY_KIND: &[(&[&str], ItemTest)] = &[
     (&["initContainers", "env"], variables_are_independent),
     (&["containers", "volumeMounts"], no_mount_inside_another),
     (&["initContainers", "volumeMounts"], no_mount_inside_another),
-    (&["containers", "ports"], always),
     (&["securityContext", "capabilities", "add"], always),
     (&["securityContext", "capabilities", "drop"], always),
     (&["matchExpressions"], always),
@@ -45,7 +44,9 @@ pub fn is_unordered(kind: Kind, path: &Path<'_>, items: &[Json<'_>]) -> bool {
         // With a type twice, the list is a history.
         return distinct(items, "type");
     }
-    kind == Kind::Rbac && RBAC.iter().any(|keys| path.is(keys))
+    // Some custom resources, such as KServe's, route to the first port.
+    kind != Kind::Custom && path.ends_with(&["containers", "ports"])
+        || kind == Kind::Rbac && RBAC.iter().any(|keys| path.is(keys))
         || ANY_KIND.iter().any(|(keys, test)| path.ends_with(keys) && test(items))
 }
 

@@ -19,6 +19,8 @@ fn members<'a>(object: &Json<'a>, path: &mut Path<'a>, kind: Kind, digester: &Di
             0
         } else if value.is_object() && (path.is(&["metadata"]) || path.is(&["metadata", "annotations"])) {
             members(&value, path, kind, digester)
+        } else if path.records_time() && path.holds_time(&value) {
+            digester.fast(&*path)
         } else {
             digester.fast((&*path, value.text()))
         };

@@ -12,6 +12,7 @@ use crate::compare::kubernetes::kinds::Kind;
 use crate::compare::kubernetes::managed_fields::Owners;
 use crate::compare::kubernetes::meta::Meta;
 use crate::compare::kubernetes::unordered::is_unordered;
+use crate::compare::recreate::values::{Overlook, value_digest};
 
 /// One field with its value.
 #[derive(Clone, Copy)]
@@ -52,7 +53,7 @@ const MOST_NAMED: usize = 8;
 impl Outline {
     pub fn of(object: &Json<'_>, meta: &Meta<'_>, kind: Kind, digester: &Digester) -> Self {
         let mut leaves = Vec::new();
-        visit(object, &Owners::of(meta), kind, digester, |_, leaf| {
+        visit(object, &Owners::of(meta), (kind, Overlook::Cosmetic), digester, |_, leaf| {
             leaves.push(leaf);
         });
         leaves.sort_unstable_by_key(|leaf| leaf.digest);
@@ -72,7 +73,7 @@ impl Outline {
     ) -> OutlineComparison {
         let mut shared = vec![false; self.leaves.len()];
         let (mut digest, mut creators, mut differing) = (0_u64, 0, Vec::new());
-        visit(new, &needed_owners(meta, kind), kind, digester, |path, leaf| {
+        visit(new, &needed_owners(meta, kind), (kind, Overlook::Cosmetic), digester, |path, leaf| {
             if leaf.role == LeafRole::Container {
                 return;
             }
@@ -96,18 +97,24 @@ impl Outline {
     }
 }
 
-/// A digest that is equal for children that differ only in name and annotations. `None` for an
-/// object that is all metadata, such as a service account: its name is its content.
-pub fn content_digest(object: &Json<'_>, meta: &Meta<'_>, kind: Kind, digester: &Digester) -> Option<u64> {
+/// A digest that is equal for children that differ only in name, annotations and what is overlooked.
+/// `None` for an object that is all metadata, such as a service account: its name is its content.
+pub fn content_digest(
+    object: &Json<'_>,
+    meta: &Meta<'_>,
+    kind: Kind,
+    overlook: Overlook,
+    digester: &Digester,
+) -> Option<u64> {
     let (mut digest, mut has_body) = (0_u64, false);
-    visit(object, &needed_owners(meta, kind), kind, digester, |path, leaf| {
+    visit(object, &needed_owners(meta, kind), (kind, overlook), digester, |path, leaf| {
         let in_metadata = path.starts_with(&["metadata"]);
         let incidental = leaf.role == LeafRole::Container
             || path.last_key().ends_with("template-hash")
             || in_metadata && !path.starts_with(&["metadata", "labels"]);
         if !incidental {
             digest = digest.wrapping_add(leaf.digest);
-            has_body |= !in_metadata && !path.is(&["kind"]) && !path.is(&["apiVersion"]);
+            has_body |= !in_metadata && !path.is(&["kind"]);
         }
     });
     has_body.then_some(digest)
@@ -120,15 +127,16 @@ fn needed_owners<'a>(meta: &Meta<'a>, kind: Kind) -> Owners<'a> {
 fn visit<'a>(
     object: &Json<'a>,
     owners: &Owners<'a>,
-    kind: Kind,
+    (kind, overlook): (Kind, Overlook),
     digester: &Digester,
     emit: impl FnMut(&Path<'a>, Leaf),
 ) {
-    Visitor { kind, digester, path: Path::default(), emit }.members(object, 0, owners);
+    Visitor { kind, overlook, digester, path: Path::default(), emit }.members(object, 0, owners);
 }
 
 struct Visitor<'a, 'd, F> {
     kind: Kind,
+    overlook: Overlook,
     digester: &'d Digester,
     path: Path<'a>,
     emit: F,
@@ -161,7 +169,12 @@ impl<'a, F: FnMut(&Path<'a>, Leaf)> Visitor<'a, '_, F> {
         } else if descend && value.is_list() {
             self.list(value, place, owners);
         } else {
-            self.leaf(place, self.digester.fast(value.text()), owners, LeafRole::Field);
+            self.leaf(
+                place,
+                value_digest(&self.path, value, self.overlook, self.digester),
+                owners,
+                LeafRole::Field,
+            );
         }
     }
 

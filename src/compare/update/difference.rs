@@ -2,14 +2,15 @@
 
 use crate::compare::json::digest::Digester;
 use crate::compare::json::digest::ItemOrder;
+use crate::compare::json::members::differing_members;
 use crate::compare::json::path::Step;
 use crate::compare::json::value::Json;
 use crate::compare::kubernetes::fields::{LAST_APPLIED, SERVER_KEPT};
 use crate::compare::kubernetes::kinds::Kind;
 use crate::compare::kubernetes::managed_fields::{Ownership, has_status_subresource, ownership};
 use crate::compare::kubernetes::meta::Meta;
+use crate::compare::update::walk::Comparer;
 use crate::compare::update::walk::{Change, Nature};
-use crate::compare::update::walk::{Comparer, differing_members};
 use crate::report::{Cause, Verdict};
 
 /// The validating stage sees what will be stored. The mutating stage sees the raw request, with
@@ -23,6 +24,7 @@ pub enum Stage {
 /// Everything that an UPDATE changes.
 #[derive(Debug)]
 pub struct Difference<'a> {
+    kind: Kind,
     changes: Vec<Change<'a>>,
     overflowed: bool,
     ownership: Ownership,
@@ -36,7 +38,7 @@ impl<'a> Difference<'a> {
         digester: &Digester,
     ) -> Self {
         if old.text() == new.text() {
-            return Self { changes: Vec::new(), overflowed: false, ownership: Ownership::Same };
+            return Self { kind, changes: Vec::new(), overflowed: false, ownership: Ownership::Same };
         }
         let discarded = |section: &str| match (stage, subresource, section) {
             (_, "scale", "status") | (Stage::Mutating, "status", "spec") => true,
@@ -69,7 +71,8 @@ impl<'a> Difference<'a> {
             Ownership::Changed
         } else {
             let is_blank = |change: &&Change<'_>| {
-                change.nature == Nature::Spelling && change.new.as_ref().is_none_or(Json::is_blank)
+                change.nature == Nature::Spelling
+                    && change.new.as_ref().is_none_or(|new| change.path.is_as_if_absent(new))
             };
             ownership(
                 old_meta,
@@ -78,7 +81,7 @@ impl<'a> Difference<'a> {
                 digester,
             )
         };
-        Self { changes, overflowed: walk.overflowed, ownership }
+        Self { kind, changes, overflowed: walk.overflowed, ownership }
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -113,7 +116,7 @@ impl<'a> Difference<'a> {
             .unwrap_or(Cause::ManagedFields)
     }
 
-    /// Whether putting back the stored values would lose nothing but times in `status` and order.
+    /// Whether putting back the stored values would lose nothing that anyone could need.
     pub fn is_absorbable(&self, digester: &Digester) -> bool {
         let document = |value: Option<&Json<'_>>| {
             Some(digester.meaning(&Json::parse(&value?.as_str()?)?, ItemOrder::Ignored))
@@ -127,7 +130,11 @@ impl<'a> Difference<'a> {
                     document(change.old.as_ref()) == document(change.new.as_ref())
                 }
                 Nature::Follows => true,
-                _ => change.is_absorbable(),
+                // The verdict is cosmetic, so the condition's status and reason stand.
+                Nature::Timestamp => change.path.is_in_condition(),
+                // What reads a custom resource may give meaning to the order of any other list in it.
+                Nature::Order => self.kind != Kind::Custom || change.path.last_key() == "conditions",
+                _ => false,
             })
     }
 
@@ -150,12 +157,5 @@ impl<'a> Difference<'a> {
             format!(r#"{{"op":"add","path":{pointer},"value":{value}}}"#)
         });
         format!("[{}]", operations.collect::<Vec<_>>().join(","))
-    }
-}
-
-impl Change<'_> {
-    /// Times outside `status` are never absorbed: a leader's lock is one.
-    pub fn is_absorbable(&self) -> bool {
-        self.nature == Nature::Order || self.nature == Nature::Timestamp && self.path.in_status()
     }
 }

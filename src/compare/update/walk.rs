@@ -1,12 +1,9 @@
 //! Walks two JSON values, descending only where their bytes differ, and names each change.
 
-use std::borrow::Cow;
-
-use foldhash::HashMap;
-
 use crate::compare::json::depth::MAX_DEPTH;
 use crate::compare::json::digest::Digester;
 use crate::compare::json::lists;
+use crate::compare::json::members::differing_members;
 use crate::compare::json::path::Path;
 use crate::compare::json::path::Step;
 use crate::compare::json::value::Json;
@@ -76,51 +73,6 @@ pub(in crate::compare) struct Comparer<'a, 'd> {
     pub overflowed: bool,
 }
 
-/// A member's name, and its value on each side.
-pub(in crate::compare) type DifferingMember<'a> = (Cow<'a, str>, Option<Json<'a>>, Option<Json<'a>>);
-
-/// The members whose text differs. One encoder wrote both sides, so they are mostly in step.
-pub(in crate::compare) fn differing_members<'a>(
-    old: Option<&Json<'a>>,
-    new: Option<&Json<'a>>,
-) -> Vec<DifferingMember<'a>> {
-    let mut olds = old.map(Json::members).into_iter().flatten();
-    let mut news = new.map(Json::members).into_iter().flatten();
-    let mut members: Vec<DifferingMember<'a>> = Vec::new();
-    let mut lone_old: HashMap<Cow<'a, str>, usize> = HashMap::default();
-    let mut lone_new: HashMap<Cow<'a, str>, usize> = HashMap::default();
-    loop {
-        match (olds.next(), news.next()) {
-            (None, None) => break,
-            (Some((key, old)), Some((other, new))) if key == other => {
-                if old.text() != new.text() {
-                    members.push((key, Some(old), Some(new)));
-                }
-            }
-            (old, new) => {
-                if let Some((key, old)) = old {
-                    if let Some(place) = lone_new.remove(&key) {
-                        members[place].1 = Some(old);
-                    } else {
-                        lone_old.insert(key.clone(), members.len());
-                        members.push((key, Some(old), None));
-                    }
-                }
-                if let Some((key, new)) = new {
-                    if let Some(place) = lone_old.remove(&key) {
-                        members[place].2 = Some(new);
-                    } else {
-                        lone_new.insert(key.clone(), members.len());
-                        members.push((key, None, Some(new)));
-                    }
-                }
-            }
-        }
-    }
-    members.retain(|(_, old, new)| old.as_ref().map(Json::text) != new.as_ref().map(Json::text));
-    members
-}
-
 impl<'a, 'd> Comparer<'a, 'd> {
     pub fn new(kind: Kind, digester: &'d Digester) -> Self {
         Self {
@@ -169,7 +121,9 @@ impl<'a, 'd> Comparer<'a, 'd> {
                 None
             }
             (Some(old), Some(new)) if old.is_list() && new.is_list() => self.lists(old, new),
-            _ if old.is_none_or(Json::is_blank) && new.is_none_or(Json::is_blank) => Some(Nature::Spelling),
+            _ if [old, new].iter().flatten().all(|value| self.path.is_as_if_absent(value)) => {
+                Some(Nature::Spelling)
+            }
             (Some(old), Some(new)) => self.scalars(old, new),
             (Some(map), None) | (None, Some(map)) if self.is_plain_map(map) => {
                 self.members(old, new);
@@ -227,7 +181,7 @@ impl<'a, 'd> Comparer<'a, 'd> {
             return None;
         }
         let records_time = self.embedded.unwrap_or_else(|| self.path.records_time());
-        if records_time && is_time(old) && is_time(new) {
+        if records_time && self.path.holds_time(old) && self.path.holds_time(new) {
             return Some(Nature::Timestamp);
         }
         self.documents(old, new, records_time).or(Some(if same_lines(old_text, new_text) {

@@ -1,15 +1,18 @@
-//! UPDATEs whose contents an audit log lacks, and writes that failed.
+//! `failing`: writes that keep getting the same error. Also UPDATEs whose contents were not seen, which can only
+//! be counted. Admission shows neither.
 
 use crate::compare::Kind;
-use crate::engine::cache::{Cache, CacheValue, History, share};
-use crate::engine::findings::counter::Counter;
-use crate::engine::findings::recorder::Recorder;
-use crate::policy::Rate;
+use crate::engine::findings::counter::{Counter, Threshold};
+use crate::engine::findings::recorder::{Evidence, Recorder};
+use crate::engine::memory::cache::{Cache, CacheValue};
+use crate::engine::writers;
 use crate::report::{Cause, Finding, FindingKind};
 
-/// By object, subresource, controller and cause.
 #[derive(Default)]
-pub struct FailingDetector(Cache<Counter>);
+pub struct FailingDetector {
+    /// By object, subresource, controller and cause.
+    pub counters: Cache<Counter>,
+}
 
 impl CacheValue for Counter {
     fn heap_bytes(&self) -> usize {
@@ -19,37 +22,56 @@ impl CacheValue for Counter {
     fn is_suspect(&self) -> bool {
         self.has_reached(3)
     }
+
+    fn is_needed_for_findings(&self) -> bool {
+        true
+    }
 }
 
 impl FailingDetector {
-    pub fn history(&mut self) -> &mut dyn History {
-        &mut self.0
-    }
-
-    pub fn updated(&mut self, recorder: &mut Recorder<'_, '_>) {
+    pub fn unseen_update(&mut self, recorder: &mut Recorder<'_, '_>) {
         let context = recorder.context;
         // Healthy controllers rewrite status, scale and endpoints hundreds of times a minute.
-        if context.subresource.is_empty() && context.kind != Kind::Endpoints {
-            self.count(recorder, FindingKind::Hot, Cause::Rewrite, context.config.thresholds.findings.hot);
+        if context.subresource.is_empty()
+            && context.kind != Kind::Endpoints
+            && !writers::is_kubernetes(context.controller)
+        {
+            self.count(
+                recorder,
+                FindingKind::Hot,
+                Cause::Rewrite,
+                context.config.thresholds.findings.hot.into(),
+            );
         }
     }
 
     pub fn failed(&mut self, recorder: &mut Recorder<'_, '_>, cause: Cause) {
-        self.count(
-            recorder,
-            FindingKind::Failing,
-            cause,
-            recorder.context.config.thresholds.findings.failing,
-        );
+        let context = recorder.context;
+        let thresholds = &context.config.thresholds.findings;
+        // A writer that works from a cache loses a race now and then, and the busier the object, the more often.
+        let is_race = matches!(cause, Cause::Conflict | Cause::NotFound | Cause::AlreadyExists);
+        let threshold = if is_race && writers::is_kubernetes(context.controller) {
+            thresholds.hot.into()
+        } else {
+            Threshold {
+                burst: thresholds.failing,
+                steady: (cause != Cause::Conflict).then_some(thresholds.steady),
+            }
+        };
+        self.count(recorder, FindingKind::Failing, cause, threshold);
     }
 
-    fn count(&mut self, recorder: &mut Recorder<'_, '_>, kind: FindingKind, cause: Cause, rate: Rate) {
+    fn count(
+        &mut self,
+        recorder: &mut Recorder<'_, '_>,
+        kind: FindingKind,
+        cause: Cause,
+        threshold: Threshold,
+    ) {
         let context = recorder.context;
-        let key =
-            context.digester.fast((context.object_id, context.subresource, context.controller_id, cause));
-        self.0.change(key, context.capacity(share::FIELDS), |counter| {
-            if let Some(repeats) = counter.hit(context.now.steady, rate) {
-                recorder.record(counter, repeats, || Finding {
+        self.counters.change(context.digester.fast((context.writes_id(), cause)), context.stamp, |counter| {
+            if let Some(times) = counter.hit(context.now.steady, threshold) {
+                recorder.record(counter, &times, Evidence::default(), |_| Finding {
                     cause: Some(cause),
                     unproven: kind == FindingKind::Hot,
                     ..context.finding(kind)

@@ -1,11 +1,10 @@
-//! One detector for each kind of finding.
+//! One detector for each kind of finding. `field_churn` finds both `fight` and `hot`.
 
+pub mod cosmetic;
 pub mod dangling;
 pub mod failing;
 pub mod field_churn;
-pub mod field_history;
-pub mod idle_updates;
+pub mod no_op;
 pub mod recreate;
 pub mod runaway;
-pub mod service_references;
-pub mod tombstone;
+mod versions;

@@ -1,17 +1,55 @@
-//! The patch that marks a recreated object. A patch that does not apply would fail the CREATE.
+//! The annotation on a recreated object. The old object is gone by then, so it must never make the CREATE fail.
+
+use foldhash::HashSet;
 
 use crate::compare::{Kind, RECREATED_KEY};
-use crate::engine::context::Object;
+use crate::engine::context::{Object, WriteContext};
 use crate::engine::decision::Patch;
+use crate::engine::detect::recreate::AnnotationClaim;
+use crate::engine::write::ValidatorRule;
+use crate::engine::writers;
 
 /// The API server allows 256 KiB of annotations, and later webhooks may add some of their own.
 const MOST_ANNOTATION_BYTES: usize = 240 << 10;
 /// etcd refuses objects from 1.5 MiB.
 const MOST_OBJECT_BYTES: usize = 1 << 20;
+/// Past this many refused resources, every resource counts as refused.
+const MOST_REFUSED: usize = 4096;
+
+#[derive(Default)]
+pub struct Annotator {
+    /// What other validating webhooks and policies cover. Until that is known, they may cover anything.
+    pub validators: Option<Vec<ValidatorRule>>,
+    /// The resources for which an annotated CREATE seems to have been refused.
+    refused: HashSet<u64>,
+}
 
 pub fn fits(object: &Object<'_>, kind: Kind) -> bool {
     let annotations = object.meta.annotations.as_ref().map_or(0, |annotations| annotations.text().len());
     kind != Kind::Pod && annotations <= MOST_ANNOTATION_BYTES && object.json.text().len() <= MOST_OBJECT_BYTES
+}
+
+impl Annotator {
+    /// Whether this recreation may be annotated.
+    ///
+    /// A policy that runs after us can refuse the annotation. So where there is one, it goes only to a controller
+    /// that is already looping and will try again.
+    pub fn allows(&mut self, context: &WriteContext<'_>, claim: AnnotationClaim) -> bool {
+        let is_covered = self
+            .validators
+            .as_ref()
+            .is_none_or(|rules| rules.iter().any(|rule| rule.covers(&context.resource)));
+        if !is_covered {
+            return !claim.is_retry;
+        }
+        let resource = context.digester.fast(&context.resource);
+        if claim.is_retry && self.refused.len() < MOST_REFUSED {
+            self.refused.insert(resource);
+        }
+        let will_try_again =
+            claim.is_looping && writers::is_service_account(context.controller) && !context.is_from_kubectl();
+        will_try_again && !self.refused.contains(&resource) && self.refused.len() < MOST_REFUSED
+    }
 }
 
 pub fn patch(object: &Object<'_>, recreation: u64) -> Option<Patch> {

@@ -1,118 +1,107 @@
-//! The one breaker mechanism, behind every rejection and every absorbed write.
+//! When one controller's loops are rejected, and when they are let through.
+//!
+//! A client's back-off grows with each failure in a row, and nothing wakes it when we stop rejecting. So rejections
+//! come in rounds that are limited in number as well as in time, and each looping object is then owed a pass,
+//! however late it is next tried. The rounds of all the controller's loops begin and end together, because one
+//! reconcile may write several of them, and can only finish if all go through.
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use crate::engine::memory::cache::CacheValue;
+use crate::policy::Breakers;
 
-use crate::engine::findings::counter::RecentTimes;
-use crate::engine::write::Now;
-use crate::policy::{Breakers, Rate};
-
-/// When a breaker opens, and for how long.
-#[derive(Clone, Copy)]
-pub struct Terms {
-    pub rate: Rate,
-    open_for: Duration,
-    at_most: Duration,
-    /// The least time from the first write let through until it reopens.
-    grace: Duration,
-}
-
-impl Terms {
-    pub fn rejecting(rate: Rate, grace: Duration, breakers: &Breakers) -> Self {
-        Self { rate, open_for: breakers.open_for.0, at_most: breakers.open_for_at_most.0, grace }
-    }
-
-    pub fn absorbing(rate: Rate, open_for: Duration) -> Self {
-        Self { rate, open_for, at_most: open_for, grace: Duration::ZERO }
-    }
-}
-
-/// The latest time that a breaker opened.
-#[derive(Clone, Copy)]
-pub struct Opening {
-    pub until: Duration,
-    /// For the message, which stays the same throughout: a controller may copy it into its status.
-    pub until_wall: Timestamp,
-    /// The repeats that opened it, and how long they took.
-    pub repeats: u64,
-    pub within: Duration,
-    /// How many times in a row it has soon reopened.
-    streak: u32,
-    /// Since it closed: when the first repeat was let through, and how many have been.
-    let_through: Option<(Duration, u32)>,
-}
-
-impl Opening {
-    /// Notes a repeat let through. The grace is a time for fast reconciles and a count for slow ones.
-    fn is_in_grace(&mut self, now: Duration, terms: Terms) -> bool {
-        let (first, repeats) = self.let_through.get_or_insert((now, 0));
-        *repeats = repeats.saturating_add(1);
-        let stretch = if (self.streak + 1).is_multiple_of(LONG_GRACE.0) { LONG_GRACE.1 } else { 1 };
-        let twice_the_count = 2 * u32::from(terms.rate.count.get());
-        !terms.grace.is_zero()
-            && (now < *first + terms.grace * stretch || *repeats < twice_the_count * stretch)
-    }
-}
+/// client-go waits 20 s after this many failures, and twice as long after each further one.
+const MOST_REJECTIONS: u8 = 13;
+/// After this long, the next pass is a long one, for a reconcile that repeats one useless write many times.
+const LONG_PASS_AFTER: Duration = Duration::from_mins(5);
+const LONG_PASS: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Breaker {
-    window: RecentTimes,
-    opening: Option<Opening>,
+    round: Option<Round>,
+    rounds_ended: u32,
+    last_rejection: Option<Duration>,
+    pass_until: Duration,
+    long_pass_due: Option<Duration>,
 }
 
-/// Every so many openings the grace is this many times longer, so that a reconcile with
-/// hundreds of no-ops can finish too.
-const LONG_GRACE: (u32, u32) = (4, 20);
+impl CacheValue for Breaker {
+    fn is_suspect(&self) -> bool {
+        true
+    }
+}
+
+struct Round {
+    ends: Duration,
+    /// The object that was rejected first, until it is rejected again. If it never is, the round began in the middle
+    /// of a reconcile, whose retries now stop at an earlier object with one failure already counted.
+    interrupted: Option<u64>,
+}
+
+/// What the breaker knows of one looping object.
+#[derive(Default)]
+pub struct Rejections {
+    /// How many rounds had ended when it was last tried.
+    after_round: Option<u32>,
+    in_this_round: u8,
+}
 
 impl Breaker {
-    pub fn open(&self, now: Duration) -> Option<Opening> {
-        self.opening.filter(|opening| now < opening.until)
+    pub fn is_open(&self, now: Duration) -> bool {
+        self.round.as_ref().is_some_and(|round| now < round.ends)
     }
 
-    /// Counts a repeat that was let through, and returns the opening if this one opens it.
-    /// Nothing counts while it is open, so it always ends on time.
-    pub fn count(&mut self, now: Now, terms: Terms) -> Option<Opening> {
-        if self.open(now.steady).is_some() {
-            return None;
-        }
-        // A denied controller may have backed off for as long again as the breaker was open.
-        self.opening.take_if(|last| now.steady > last.until + terms.at_most + terms.rate.within.0);
-        let in_grace = self.opening.as_mut().is_some_and(|last| last.is_in_grace(now.steady, terms));
-        if !self.window.hit(now.steady, terms.rate) || in_grace {
-            return None;
-        }
-        let streak = self.opening.map_or(0, |last| last.streak.saturating_add(1) % (1 << 30));
-        let span = terms.open_for.saturating_mul(2_u32.saturating_pow(streak)).min(terms.at_most);
-        let (repeats, since) = self.window.take(now.steady);
-        self.opening = Some(Opening {
-            until: now.steady + span,
-            until_wall: now.wall.checked_add(span).unwrap_or(now.wall),
-            repeats,
-            within: now.steady.saturating_sub(since),
-            streak,
-            let_through: None,
-        });
-        self.opening
+    pub fn has_lately_rejected(&self, now: Duration) -> bool {
+        self.last_rejection.is_some_and(|time| now < time + LONG_PASS_AFTER)
     }
 
-    /// Closes it now and empties its count. The grace before it reopens still applies, or a reconcile
-    /// that closes it and then trips it would never get to its end.
-    pub fn close(&mut self, now: Duration) {
-        self.window = RecentTimes::default();
-        if let Some(opening) = &mut self.opening {
-            opening.until = opening.until.min(now);
+    pub fn end_round(&mut self) {
+        if self.round.take().is_some() {
+            self.rounds_ended = self.rounds_ended.wrapping_add(1);
         }
     }
 
-    /// Keeps an open breaker open. Only for absorbing, which denies nothing.
-    pub fn prolong(&mut self, now: Duration, by: Duration) {
-        if let Some(opening) = self.opening.as_mut().filter(|opening| now < opening.until) {
-            opening.until = opening.until.max(now + by);
+    /// Notes an attempt to write a looping object, and says whether it falls in a pass.
+    pub fn is_passing(
+        &mut self,
+        object: u64,
+        rejections: &mut Rejections,
+        now: Duration,
+        settings: &Breakers,
+    ) -> bool {
+        // A new loop is owed a pass too, if it may be part of a reconcile that has already been rejected.
+        let was_rejected_lately = self.has_lately_rejected(now);
+        let mut is_owed =
+            rejections.after_round.map_or(was_rejected_lately, |round| round != self.rounds_ended);
+        if let Some(round) = &self.round {
+            let failures =
+                rejections.in_this_round + u8::from(round.interrupted.is_some_and(|first| first != object));
+            is_owed |= now >= round.ends || failures >= MOST_REJECTIONS;
         }
+        if is_owed {
+            self.end_round();
+            let is_long = self.long_pass_due.take_if(|due| now >= *due).is_some() && was_rejected_lately;
+            let pass = if is_long { LONG_PASS.max(settings.reopen_after.0) } else { settings.reopen_after.0 };
+            self.pass_until = self.pass_until.max(now + pass);
+            rejections.in_this_round = 0;
+        }
+        rejections.after_round = Some(self.rounds_ended);
+        now < self.pass_until
     }
 
-    pub fn heap_bytes(&self) -> usize {
-        self.window.heap_bytes()
+    pub fn count_rejection(
+        &mut self,
+        object: u64,
+        rejections: &mut Rejections,
+        now: Duration,
+        settings: &Breakers,
+    ) {
+        match &mut self.round {
+            Some(round) => drop(round.interrupted.take_if(|first| *first == object)),
+            None => self.round = Some(Round { ends: now + settings.open_for.0, interrupted: Some(object) }),
+        }
+        rejections.in_this_round += 1;
+        self.last_rejection = Some(now);
+        self.long_pass_due.get_or_insert(now + LONG_PASS_AFTER);
     }
 }

@@ -1,100 +1,148 @@
-//! Counting repeats until they amount to a finding.
+//! Counting one kind of repeat on one object, until it amounts to a finding.
 
+use std::num::{NonZeroU16, NonZeroU64};
 use std::time::Duration;
 
-use smallvec::SmallVec;
+use crate::engine::memory::recent_times::RecentTimes;
+use crate::policy::{Rate, Span};
 
-use crate::engine::findings::store::FindingId;
-use crate::policy::Rate;
+/// A digest of a finding's key.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FindingId(pub NonZeroU64);
 
-/// The latest times that something happened, in milliseconds: no more than a rate asks about.
-#[derive(Default)]
-pub struct RecentTimes(SmallVec<[u64; 2]>);
-
-impl RecentTimes {
-    /// Adds a time, and says whether the rate is reached.
-    pub fn hit(&mut self, now: Duration, rate: Rate) -> bool {
-        let count = usize::from(rate.count.get());
-        let expired = self
-            .0
-            .iter()
-            .take_while(|&&time| now.saturating_sub(Duration::from_millis(time)) > rate.within.0)
-            .count();
-        self.0.drain(..expired.max((self.0.len() + 1).saturating_sub(count)));
-        self.0.push(now.as_millis().try_into().unwrap_or(u64::MAX));
-        self.0.len() >= count
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// How many times it holds, and since when. It is empty afterwards.
-    pub fn take(&mut self, now: Duration) -> (u64, Duration) {
-        let times = std::mem::take(&mut self.0);
-        (times.len() as u64, times.first().map_or(now, |&time| Duration::from_millis(time)))
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        if self.0.spilled() { self.0.capacity() * size_of::<u64>() } else { 0 }
-    }
-}
-
-/// One kind of repeat on one object: first on its way to a threshold, then feeding a finding.
-#[derive(Default)]
-pub struct Counter {
-    window: RecentTimes,
-    pub raised: Option<Box<Raised>>,
-}
-
-/// A counter that has passed its threshold.
-#[derive(Default)]
-pub struct Raised {
-    last: Duration,
-    pub finding: Option<FindingId>,
-    /// When a client was last warned.
-    pub warned: Option<Duration>,
-    /// When a notice was last sent, and for which uid.
-    pub noticed: Option<(Duration, u64)>,
-}
-
-/// What a counter has to add to its finding.
+/// How many repeats raise a finding.
 #[derive(Clone, Copy)]
-pub struct Repeats {
-    pub count: u64,
-    pub since: Duration,
+pub struct Threshold {
+    pub burst: Rate,
+    /// A slower rate that also counts, if it is kept up.
+    pub steady: Option<Rate>,
+}
+
+impl From<Rate> for Threshold {
+    fn from(burst: Rate) -> Self {
+        Self { burst, steady: None }
+    }
+}
+
+/// A steady rate must have been kept up for this part of its window, which is ten minutes by default.
+/// Otherwise it would only be a lower threshold for bursts.
+const KEPT_UP_DIVISOR: u32 = 18;
+
+pub enum Counter {
+    /// On its way to the threshold.
+    Counting(RecentTimes),
+    Raised(RaisedCounter),
+}
+
+impl Default for Counter {
+    fn default() -> Self {
+        Self::Counting(RecentTimes::default())
+    }
+}
+
+/// A counter past its threshold. Each further repeat goes straight to its finding.
+#[derive(Default)]
+pub struct RaisedCounter {
+    last_millisecond: u64,
+    pub finding: Option<FindingId>,
+    /// The seconds at which a client was last warned, and at which a notice was last sent.
+    pub warned: Option<u32>,
+    pub noticed: Option<u32>,
+    /// The uid that the notice was about, cut short.
+    pub noticed_uid: u32,
 }
 
 impl Counter {
-    pub fn hit(&mut self, now: Duration, rate: Rate) -> Option<Repeats> {
-        self.hit_if(now, rate, |reached| reached)
+    /// Counts a repeat, and gives the times of those that are now due to be added to the finding.
+    pub fn hit(&mut self, now: Duration, threshold: impl Into<Threshold>) -> Option<RecentTimes> {
+        self.hit_if(now, threshold, |reached| reached)
     }
 
     /// Like [`Self::hit`], where `raise` has the last word on whether the threshold is passed.
-    pub fn hit_if(&mut self, now: Duration, rate: Rate, raise: impl FnOnce(bool) -> bool) -> Option<Repeats> {
-        if let Some(raised) =
-            self.raised.as_mut().filter(|raised| now.saturating_sub(raised.last) <= rate.within.0)
-        {
-            raised.last = now;
-            return Some(Repeats { count: 1, since: now });
+    pub fn hit_if(
+        &mut self,
+        now: Duration,
+        threshold: impl Into<Threshold>,
+        raise: impl FnOnce(bool) -> bool,
+    ) -> Option<RecentTimes> {
+        let Threshold { burst, steady } = threshold.into();
+        let last_millisecond = now.as_millis().try_into().unwrap_or(u64::MAX);
+        if let Self::Raised(raised) = self {
+            let pause = Duration::from_millis(last_millisecond.saturating_sub(raised.last_millisecond));
+            if pause <= burst.within.0.max(steady.map(Rate::longest_pause).unwrap_or_default()) {
+                raised.last_millisecond = last_millisecond;
+                return Some(RecentTimes::only(now));
+            }
+            *self = Self::default();
         }
-        self.raised =
-            raise(self.window.hit(now, rate)).then(|| Box::new(Raised { last: now, ..Raised::default() }));
-        self.raised.as_ref()?;
-        let (count, since) = self.window.take(now);
-        Some(Repeats { count, since })
+        let Self::Counting(times) = self else {
+            return None;
+        };
+        let slowest = steady.unwrap_or(burst);
+        times.hit(
+            now,
+            Rate {
+                count: burst.count.max(slowest.count),
+                within: Span(burst.within.0.max(slowest.within.0)),
+            },
+        );
+        let span = now.saturating_sub(times.iter().next().unwrap_or(now));
+        let is_steady =
+            steady.is_some_and(|rate| times.reaches(now, rate) && span >= rate.within.0 / KEPT_UP_DIVISOR);
+        if !raise(is_steady || times.reaches(now, burst)) {
+            return None;
+        }
+        if !is_steady {
+            times.keep_within(now, burst.within.0);
+        }
+        let times = std::mem::take(times);
+        *self = Self::Raised(RaisedCounter { last_millisecond, ..RaisedCounter::default() });
+        Some(times)
     }
 
-    /// Whether it has repeated at least this often.
+    /// Whether one more repeat now would reach `rate`.
+    pub fn would_reach(&self, now: Duration, rate: Rate) -> bool {
+        let Self::Counting(times) = self else {
+            return true;
+        };
+        NonZeroU16::new(rate.count.get() - 1).is_none_or(|count| times.reaches(now, Rate { count, ..rate }))
+    }
+
+    pub fn raised(&mut self) -> Option<&mut RaisedCounter> {
+        match self {
+            Self::Raised(raised) => Some(raised),
+            Self::Counting(_) => None,
+        }
+    }
+
+    pub fn is_raised(&self) -> bool {
+        matches!(self, Self::Raised(_))
+    }
+
+    /// When it last counted a repeat.
+    pub fn last(&self) -> Option<Duration> {
+        match self {
+            Self::Counting(times) => times.iter().next_back(),
+            Self::Raised(raised) => Some(Duration::from_millis(raised.last_millisecond)),
+        }
+    }
+
+    /// Whether it has counted at least this many repeats.
     pub fn has_reached(&self, count: usize) -> bool {
-        self.raised.is_some() || self.window.len() >= count
+        !matches!(self, Self::Counting(times) if times.len() < count)
     }
 
     pub fn finding(&self) -> Option<FindingId> {
-        self.raised.as_ref()?.finding
+        match self {
+            Self::Raised(raised) => raised.finding,
+            Self::Counting(_) => None,
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.window.heap_bytes() + self.raised.as_ref().map_or(0, |_| size_of::<Raised>())
+        match self {
+            Self::Counting(times) => times.heap_bytes(),
+            Self::Raised(_) => 0,
+        }
     }
 }

@@ -17,6 +17,7 @@ mod sort;
 mod threads;
 
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
@@ -29,7 +30,7 @@ pub use period::Moment;
 pub use read::contents::Contents;
 pub use read::counts::InputCounts;
 
-use crate::engine::{Engine, Now};
+use crate::engine::{Engine, EngineOptions, Now};
 use crate::policy::Config;
 use crate::replay::Replay;
 use crate::report::Report;
@@ -42,7 +43,7 @@ use sort::merge::Merge;
 use sort::spill::Spill;
 
 /// A scan has more memory to spend than a pod, and spends it only on findings and on objects still in use.
-const WIDENING: usize = 8;
+const MEMORY_FACTOR: NonZeroUsize = NonZeroUsize::MIN.saturating_add(7);
 
 /// What to scan.
 pub struct Scan<'a> {
@@ -94,7 +95,11 @@ impl Scan<'_> {
         progress.set_length(sorted.writes.bytes());
         let clusters = clusters.into_names();
         let new_replay = |_| {
-            let engine = Engine::new(config.clone(), key).widened(WIDENING);
+            let engine = Engine::new(config.clone(), key).with_options(EngineOptions {
+                memory_factor: MEMORY_FACTOR,
+                whole_timeline: true,
+                ..EngineOptions::default()
+            });
             Replay::new(engine, SpillingStore::new(&spill, clusters.len())).since(since)
         };
         let mut replays: Vec<_> = clusters.iter().map(new_replay).collect();

@@ -1,0 +1,186 @@
+//! Decides whether a DELETE or a no-op is rejected. In `audit` it works out the same, and only says so.
+
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use super::breaker::Breaker;
+use super::exemptions;
+use super::loops::{Loops, Run, RunKey};
+use super::missing::{MissingObjects, Overlap};
+use crate::compare::Meta;
+use crate::engine::context::WriteContext;
+use crate::engine::decision::Outcome;
+use crate::engine::detect::recreate::tombstone::Deletion;
+use crate::engine::findings::messages;
+use crate::engine::findings::recorder::Recorder;
+use crate::engine::memory::budget::Part;
+use crate::engine::memory::cache::Cache;
+use crate::engine::writers;
+use crate::policy::{Mode, Rate};
+use crate::report::{FindingKind, UnderEnforce, Verdict};
+
+/// An object that stays away for longer was not deleted in order to be made again. A lock is one such.
+pub const BACK_WITHIN: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Rejecter {
+    loops: Loops,
+    /// By controller.
+    breakers: Cache<Breaker>,
+    missing: MissingObjects,
+    /// By an object's uid, the operator that has made children for it.
+    operators: Cache<u64>,
+}
+
+fn recreations(context: &WriteContext<'_>, controller_id: u64, mode: Mode) -> RunKey {
+    let rate = context.config.thresholds.breakers.recreate;
+    let rate = if mode == Mode::Strict { Rate { count: NonZeroU16::MIN, ..rate } } else { rate };
+    RunKey { id: context.digester.fast(("delete", context.object_id, controller_id)), controller_id, rate }
+}
+
+impl Rejecter {
+    pub fn no_op(&mut self, recorder: &mut Recorder<'_, '_>) {
+        let context = recorder.context;
+        let rate = context.config.thresholds.breakers.no_op;
+        let key = RunKey { id: context.writes_id(), controller_id: context.controller_id, rate };
+        if context.mode == Mode::Strict && exemptions::from_rejection(context, FindingKind::NoOp).is_none() {
+            recorder.preview(UnderEnforce::Rejected, "The mode strict rejects every no-op.");
+            recorder.decision.outcome = Outcome::Rejected(messages::rejected_by_strict(context));
+        } else if self.attempt(recorder, key, FindingKind::NoOp).is_none() {
+            self.loops.count(context, key, rate.within.0);
+        }
+    }
+
+    /// Says whether the object is in a loop, which matters if the DELETE goes through.
+    pub fn delete(&mut self, recorder: &mut Recorder<'_, '_>) -> bool {
+        let context = recorder.context;
+        let key = recreations(context, context.controller_id, context.mode);
+        let is_rejected = self.attempt(recorder, key, FindingKind::Recreate);
+        if is_rejected == Some(true) {
+            (recorder.decision.verdict, recorder.decision.churns) = (Verdict::Recreate, true);
+        }
+        is_rejected.is_some()
+    }
+
+    /// If the write belongs to a loop, rejects it or not, and says which.
+    fn attempt(&mut self, recorder: &mut Recorder<'_, '_>, key: RunKey, kind: FindingKind) -> Option<bool> {
+        let context = recorder.context;
+        let (now, settings) = (context.now.steady, &context.config.thresholds.breakers);
+        let rejects = |breaker: &mut Breaker, run: &mut Run| {
+            if breaker.is_passing(key.id, &mut run.rejections, now, settings) {
+                run.overlap = Overlap::default();
+                return false;
+            }
+            let is_safe = !self.missing.forbid_rejection(context, &mut run.overlap);
+            if is_safe {
+                breaker.count_rejection(key.id, &mut run.rejections, now, settings);
+            }
+            is_safe
+        };
+        let is_rejected = self.loops.with_loop(context, key, |run| {
+            let exemption = exemptions::from_rejection(context, kind);
+            match exemption {
+                Some(reason) => recorder.preview(UnderEnforce::Allowed, reason),
+                None if kind == FindingKind::NoOp => {
+                    recorder.preview(UnderEnforce::Rejected, NO_OPS_REJECTED)
+                }
+                None => recorder.preview(UnderEnforce::Rejected, DELETE_REJECTED),
+            }
+            let is_rejected = exemption.is_none()
+                && context.mode.acts()
+                && self
+                    .breakers
+                    .change(context.controller_id, context.lasting_stamp(), |breaker| rejects(breaker, run));
+            run.last_allowed = (!is_rejected).then_some(now);
+            is_rejected
+        })?;
+        if is_rejected {
+            self.loops.note_rejection(context);
+            recorder.decision.outcome = Outcome::Rejected(messages::rejected_loop(context, kind));
+        }
+        Some(is_rejected)
+    }
+
+    /// Counts a CREATE that follows `deletion` towards a loop of the deleter's, or ends that loop.
+    pub fn came_back(&mut self, recorder: &mut Recorder<'_, '_>, deletion: &Deletion, is_same: bool) {
+        let context = recorder.context;
+        let key = recreations(context, deletion.deleter_id, deletion.mode);
+        // A test suite makes and deletes the same request to an operator all day, which looks just like a loop.
+        let was_a_request =
+            self.operators.get(deletion.uid).is_some_and(|&operator| operator != deletion.deleter_id);
+        let why_no_loop = if context.now.steady > deletion.gone_at + BACK_WITHIN {
+            "The object stays away for more than 5 s, as a lock does, so its DELETE is never rejected."
+        } else if deletion.deleter_id != context.controller_id && context.is_person(&deletion.deleter) {
+            "A person who deletes what a controller then puts back is never rejected."
+        } else if was_a_request {
+            "Another operator makes children for the object, as it does for a test suite, so this is not taken for a loop."
+        } else if is_same && !deletion.opts_out {
+            return self.loops.count(context, key, Duration::ZERO);
+        } else {
+            return self.loops.end(key);
+        };
+        self.loops.end(key);
+        if is_same {
+            recorder.preview(UnderEnforce::Allowed, why_no_loop);
+        }
+    }
+
+    /// The writer has done real work.
+    pub fn note_progress(&mut self, context: &WriteContext<'_>) {
+        if self.loops.note_progress(context) {
+            self.breakers.amend(context.controller_id, context.lasting_stamp(), Breaker::end_round);
+        }
+    }
+
+    /// The writer has changed or deleted an object, which may give real work to the controller that loops on it.
+    pub fn note_request_for_work(&mut self, context: &WriteContext<'_>) {
+        for controller_id in self.loops.note_request_for_work(context) {
+            self.breakers.amend(controller_id, context.lasting_stamp(), Breaker::end_round);
+        }
+    }
+
+    /// Whether the writer was rejected in the last few minutes.
+    pub fn has_lately_rejected(&self, context: &WriteContext<'_>) -> bool {
+        self.breakers
+            .get(context.controller_id)
+            .is_some_and(|breaker| breaker.has_lately_rejected(context.now.steady))
+    }
+
+    pub fn note_deleted(&mut self, context: &WriteContext<'_>, deleter_id: u64, is_looping: bool) {
+        // Nothing comes back under a name that the server made up.
+        if !context.meta().is_some_and(Meta::has_generated_name) {
+            self.missing.went_missing(context, deleter_id, is_looping);
+        }
+    }
+
+    /// `deleter_id` is `None` while finalizers still hold the old object, so that this CREATE will fail.
+    pub fn note_created(&mut self, context: &WriteContext<'_>, deleter_id: Option<u64>) {
+        if let Some(deleter_id) = deleter_id {
+            self.missing.came_back(context, deleter_id);
+        }
+        if let Some(owner) =
+            context.meta().and_then(Meta::owner).filter(|_| !writers::is_kubernetes(context.controller))
+        {
+            self.operators.change(context.digester.fast(owner.uid), context.namespace_stamp(), |operator| {
+                *operator = context.controller_id
+            });
+        }
+    }
+
+    pub fn suspend_until(&mut self, time: Duration) {
+        self.missing.in_doubt_until = time;
+    }
+
+    pub fn open_breakers(&self, now: Duration) -> usize {
+        self.breakers.values().filter(|breaker| breaker.is_open(now)).count()
+    }
+
+    pub fn parts(&mut self) -> impl Iterator<Item = Part<'_>> {
+        let own: [Part<'_>; 3] =
+            [(1, &mut self.breakers), (2, &mut self.missing.by_deleter), (2, &mut self.operators)];
+        own.into_iter().chain(self.loops.parts())
+    }
+}
+
+const DELETE_REJECTED: &str = "It is a loop with no real work in between, so its DELETE is rejected in short rounds, and the object stays.";
+const NO_OPS_REJECTED: &str = "It is a hot loop with no real work in between, so its no-ops are rejected in short rounds, and it backs off.";
