@@ -135,7 +135,7 @@ fn scan(path: &str, feed: impl FnOnce(ChildStdin) + Send) -> Cost {
 /// Runs the command to its end, and gives its cost and its output.
 fn measure(command: &mut Command, feed: impl FnOnce(ChildStdin) + Send) -> (Cost, String) {
     let mut output = tempfile::tempfile().unwrap();
-    let (started, cpu_before) = (Instant::now(), cpu_of_children());
+    let (started, cpu_before) = (Instant::now(), churnguard_harness::table::cpu_of_children());
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(output.try_clone().unwrap())
@@ -151,7 +151,11 @@ fn measure(command: &mut Command, feed: impl FnOnce(ChildStdin) + Send) -> (Cost
         }
     });
     assert!(child.wait().unwrap().success(), "{command:?} failed");
-    let cost = Cost { wall: started.elapsed().as_secs_f64(), cpu: cpu_of_children() - cpu_before, peak_mib };
+    let cost = Cost {
+        wall: started.elapsed().as_secs_f64(),
+        cpu: churnguard_harness::table::cpu_of_children() - cpu_before,
+        peak_mib,
+    };
     let mut text = String::new();
     io::Seek::rewind(&mut output).unwrap();
     output.read_to_string(&mut text).unwrap();
@@ -162,12 +166,4 @@ fn high_water_mib(pid: u32) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kib = status.split("VmHWM:").nth(1)?.split_whitespace().next()?;
     Some(kib.parse::<f64>().ok()? / 1024.0)
-}
-
-/// User and system seconds of all children that have ended.
-fn cpu_of_children() -> f64 {
-    let stat = fs::read_to_string("/proc/self/stat").unwrap();
-    let fields = stat.rsplit(')').next().unwrap().split_whitespace();
-    let ticks: f64 = fields.skip(13).take(2).map(|field| field.parse::<f64>().unwrap()).sum();
-    ticks / rustix::param::clock_ticks_per_second() as f64
 }

@@ -37,3 +37,11 @@ pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
 pub fn micros(duration: std::time::Duration) -> f64 {
     duration.as_secs_f64() * 1e6
 }
+
+/// User and system seconds of all children that have ended.
+pub fn cpu_of_children() -> f64 {
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let fields = stat.rsplit(')').next().unwrap().split_whitespace();
+    let ticks: f64 = fields.skip(13).take(2).map(|field| field.parse::<f64>().unwrap()).sum();
+    ticks / rustix::param::clock_ticks_per_second() as f64
+}
