@@ -118,7 +118,7 @@ fn the_suspects_of_a_no_op_count_only_within_one_source() {
     let no_op = |fields: &[&str], source| {
         (
             changed(|f| {
-                (f.kind, f.fields) = (FindingKind::NoOp, fields.iter().map(ToString::to_string).collect())
+                (f.kind, f.fields) = (FindingKind::NoOp, fields.iter().map(ToString::to_string).collect());
             }),
             source,
         )

@@ -129,12 +129,9 @@ async fn is_watching(client: &Client, filter: &Filter) -> Result<(Heartbeat, Vec
     } else {
         heartbeat.problem.clone()
     };
-    match guard.coverage.problem.clone().or(problem) {
-        Some(problem) => Err(cluster::Error::Blind(problem)),
-        None => {
-            let notes =
-                scope::require_watched(client, &guard.coverage, &heartbeat.mode, filter.namespaces()).await?;
-            Ok((heartbeat, notes))
-        }
+    if let Some(problem) = guard.coverage.problem.clone().or(problem) {
+        return Err(cluster::Error::Blind(problem));
     }
+    let notes = scope::require_watched(client, &guard.coverage, &heartbeat.mode, filter.namespaces()).await?;
+    Ok((heartbeat, notes))
 }
