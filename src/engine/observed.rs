@@ -52,6 +52,7 @@ impl Engine {
             RequestResult::NoOp => pipeline::no_op(recorder, writes),
             RequestResult::Failed(cause) => writes.failing.failed(recorder, cause),
             _ => {
+                writes.failing.note_success(&context);
                 writes.failing.unseen_update(recorder);
                 if context.subresource != "status" && !recorder.decision.churns {
                     writes.rejecter.note_progress(&context);

@@ -303,6 +303,7 @@ fn real_change(
 ) {
     let context = recorder.context;
     writes.no_op.note_real_change(context);
+    writes.failing.note_success(context);
     writes.cosmetic.note_real_change(context);
     writes.absorber.note_real_change(context);
     let news = if is_judged {

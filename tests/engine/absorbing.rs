@@ -75,6 +75,30 @@ fn audit_mode_a_lock_and_spelling_are_never_absorbed() {
     }
 }
 
+#[test]
+fn a_time_outside_a_condition_and_order_in_a_custom_resource_are_always_stored() {
+    let backed_up = |n| with(&widget("a"), json!({"status": {"lastBackupTime": time(n)}}));
+    let custom = |field: &'static str| {
+        move |n: u32| {
+            let items =
+                if n.is_multiple_of(2) { ["a", "b"] } else { ["b", "a"] }.map(|name| json!({"name": name}));
+            with(&widget("a"), json!({"spec": {"containers": [{"name": "c", field: items}]}}))
+        }
+    };
+    let writes: [&dyn Fn(u32) -> Value; 3] = [&backed_up, &custom("ports"), &custom("env")];
+    for write in writes {
+        let mut sim = Sim::new("mode: strict");
+        sim.create(&write(0));
+        assert!((1..50).all(|n| sim.wait(0.3).update(&write(n)).outcome == Outcome::Allowed));
+    }
+}
+
+#[test]
+fn kubernetes_is_never_absorbed() {
+    let mut sim = writing_status();
+    assert!((1..50).all(|n| sim.by("system:node:worker-1").update(&ready_at(n)).outcome == Outcome::Allowed));
+}
+
 fn any_json() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
         any::<bool>().prop_map(Value::from),
@@ -124,25 +148,30 @@ proptest! {
 
     #[test]
     fn one_meaningful_change_among_cosmetic_ones_is_always_stored(
-        extra in any_json(), place in any::<Index>(), way in 0..3_u8, shuffle: bool, restamp: bool, respell: bool,
+        extra in any_json(), place in any::<Index>(), way in 0..3_u8, shuffle: bool, restamp: bool, respell: bool, is_custom: bool,
     ) {
         let version = |order: &str, second, cpu: &str| {
             let container = with(&env(order), json!({"resources": {"limits": {"cpu": cpu}}}));
-            let mut object = with(&deployment(container), json!({"kind": "Widget", "apiVersion": "example.com/v1"}));
+            let mut object = deployment(container);
+            if is_custom {
+                object = with(&object, json!({"kind": "Widget", "apiVersion": "example.com/v1"}));
+            }
             object["spec"]["extra"] = extra.clone();
             object["status"] = ready_at(second)["status"].clone();
             object
         };
         let mut sim = Sim::new("mode: strict");
         sim.create(&version("ABC", 0, "1"));
-        for second in 1..=10 {
-            sim.update(&version(["ABC", "BCA"][second as usize % 2], second, "1"));
+        // Order is absorbed only on built-in kinds, and their status is written only through its subresource.
+        let cosmetic = |n: u32| if is_custom { version("ABC", n, "1") } else { version(["ABC", "BCA", "CBA"][n as usize % 3], 0, "1") };
+        for n in 1..=10 {
+            sim.update(&cosmetic(n));
         }
-        prop_assert_eq!(sim.update(&version("CBA", 11, "1")).outcome, Outcome::Absorbed);
+        prop_assert_eq!(sim.update(&cosmetic(11)).outcome, Outcome::Absorbed);
 
-        let mut new = version(if shuffle { "CAB" } else { "ABC" }, if restamp { 12 } else { 10 }, if respell { "1000m" } else { "1" });
+        let mut new = version(if shuffle { "CAB" } else { "ABC" }, if restamp { 12 } else { 0 }, if respell { "1000m" } else { "1" });
         let mut places = Vec::new();
-        for section in ["spec", "status"] {
+        for section in ["spec", "status"].into_iter().take(if is_custom { 2 } else { 1 }) {
             pointers(&new[section], format!("/{section}"), &mut places);
         }
         alter(new.pointer_mut(place.get(&places).as_str()).unwrap(), way);

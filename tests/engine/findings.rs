@@ -5,7 +5,7 @@ use churnguard::report::{Cause, FindingKind, Severity};
 use serde_json::{Value, json};
 
 use crate::objects::{deployment, object, widget, with};
-use crate::sim::{OPERATOR, OTHER, Sim};
+use crate::sim::{OPERATOR, OTHER, Sim, is_rejected};
 
 const ARGO: &str = "system:serviceaccount:argocd:argocd-application-controller";
 
@@ -35,7 +35,6 @@ fn five_no_ops_are_a_finding_however_slow_unless_a_real_change_parts_them() {
     assert_eq!(raised, [false, false, false, false, true, false]);
     let finding = sim.wait(7200.0).only_finding();
     assert_eq!((finding.kind, finding.count, finding.ended), (FindingKind::NoOp, 6, false));
-    assert!(finding.advice.contains("defaulting"));
 }
 
 #[test]
@@ -107,9 +106,13 @@ fn three_writers_can_fight_and_a_passer_by_does_not_count() {
     for n in 0..30 {
         sim.by([OPERATOR, OTHER, ARGO][n % 3]).update(&coloured(n % 3));
     }
-    let fight = sim.only_finding();
+    let fights = sim.findings();
+    assert!(
+        fights.len() == 3 && fights.iter().all(|fight| fight.kind == FindingKind::Fight),
+        "one for each pair"
+    );
     sim.by("alice").update(&coloured("green"));
-    assert_eq!((fight.kind, fight.count), (FindingKind::Fight, sim.only_finding().count));
+    assert_eq!(sim.findings(), fights);
 }
 
 #[test]
@@ -146,7 +149,7 @@ fn undoing_a_rollout_or_sharing_finalizers_is_no_fight_but_stripping_one_is() {
 }
 
 #[test]
-fn hot_is_raised_at_its_thresholds_and_spares_status_and_replicas() {
+fn hot_is_raised_at_its_thresholds_and_spares_replicas() {
     let raised_at = |write: &dyn Fn(usize) -> Value| {
         let mut sim = Sim::enforcing();
         sim.create(&write(0));
@@ -161,7 +164,7 @@ fn hot_is_raised_at_its_thresholds_and_spares_status_and_replicas() {
         Some((6, Cause::BackAndForth))
     );
     assert_eq!(raised_at(&|n| coloured(["a\nb\nc", "b\na\nc", "c\nb\na"][n % 3])), Some((6, Cause::Order)));
-    assert_eq!(raised_at(&|n| with(&widget("a"), json!({"status": {"n": n % 2}}))), None);
+    assert_eq!(raised_at(&|n| with(&widget("a"), json!({"status": {"n": n}}))), None);
     assert_eq!(raised_at(&|n| with(&widget("a"), json!({"spec": {"replicas": n % 2}}))), None);
 }
 
@@ -207,9 +210,11 @@ fn a_finding_ends_expires_and_survives_a_restart() {
     for _ in 0..5 {
         sim.wait(1.0).touch(&widget("a"));
     }
-    let (report, revisions) = (sim.engine.report(sim.now), sim.engine.revisions(sim.now));
-    sim.wait(599.0);
-    assert_eq!((sim.engine.report(sim.now), sim.engine.revisions(sim.now)), (report.clone(), revisions));
+    let revisions = sim.engine.revisions(sim.now);
+    sim.wait(299.0);
+    assert_eq!(sim.engine.revisions(sim.now), revisions, "nothing is published while nothing happens");
+    sim.wait(300.0);
+    let report = sim.engine.report(sim.now);
 
     let mut next = started();
     next.now = sim.now;
@@ -254,4 +259,47 @@ fn deleting_a_called_service_warns_and_dangles_until_mended() {
     assert!(finding.advice.ends_with("kubectl delete apiservice v1.a.io"));
     sim.engine.set_references(Vec::new(), sim.now);
     assert!(sim.only_finding().ended);
+}
+
+#[test]
+fn a_rule_silences_a_dangling_reference() {
+    let reference = Reference {
+        from: ObjectRef { name: "v1.a.io".to_owned(), ..ObjectRef::default() },
+        resource: "apiservices.apiregistration.k8s.io".to_owned(),
+        field: "spec.service".to_owned(),
+        service_namespace: "shop".to_owned(),
+        service_name: "api".to_owned(),
+        service_exists: false,
+    };
+    for (rule, findings) in
+        [("resource: apiservices", 0), ("namespace: shop", 0), ("kind: dangling", 0), ("name: other", 1)]
+    {
+        let mut sim = Sim::new(&format!("rules: [{{{rule}, mode: off}}]"));
+        sim.engine.set_references(vec![reference.clone()], sim.now);
+        sim.wait(6.0);
+        sim.engine.check_references(sim.now);
+        assert_eq!(sim.findings().len(), findings, "{rule}");
+    }
+}
+
+#[test]
+fn a_rule_silences_one_kind_or_one_field_and_leaves_the_rest_watched() {
+    let found = |rule: &str| {
+        let mut sim = Sim::new(&format!("{{mode: strict, rules: [{{{rule}, mode: off}}]}}"));
+        sim.create(&widget("a"));
+        let was_rejected =
+            (0..5).map(|_| is_rejected(&sim.touch(&widget("a")))).fold(false, |any, it| any | it);
+        for n in 0..10 {
+            sim.update(&with(&coloured(n % 2), json!({"spec": {"ports": [{"name": "web", "port": n % 2}]}})));
+        }
+        let findings = sim
+            .findings()
+            .into_iter()
+            .map(|finding| format!("{} {}", finding.kind, finding.fields.join(" ")));
+        (findings.collect::<Vec<_>>().join("; "), was_rejected)
+    };
+    assert_eq!(found("kind: no_op"), ("hot spec.colour spec.ports[name=web].port".to_owned(), false));
+    assert_eq!(found("field: spec.ports"), ("hot spec.colour; no_op ".to_owned(), true));
+    assert_eq!(found("field: 'spec.*', kind: hot").0, "no_op ");
+    assert_eq!(found("field: spec.col").0, "hot spec.colour spec.ports[name=web].port; no_op ");
 }

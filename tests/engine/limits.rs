@@ -1,7 +1,7 @@
 //! Floods, full memories and input past the limits.
 
-use churnguard::compare::MAX_DEPTH;
-use churnguard::engine::{Outcome, Target, incarnation_key};
+use churnguard::compare::{Json, MAX_DEPTH};
+use churnguard::engine::{Operation, Outcome, RequestDetails, Target, Write, Writer, incarnation_key};
 use churnguard::report::{FindingKind, Verdict};
 use serde_json::json;
 
@@ -14,7 +14,7 @@ fn a_flood_between_each_delete_and_its_create_does_not_hide_the_loop() {
     sim.create(&widget("a"));
     let verdicts = [0, 1, 2, 3].map(|cycle| {
         sim.by(OPERATOR).delete(&widget("a"));
-        for n in 0..1500 {
+        for n in 0..4000 {
             sim.by(OTHER).admit(Some(&widget(&format!("flood-{cycle}-{n}"))), None);
         }
         sim.by(OPERATOR).create(&widget("a")).verdict
@@ -51,18 +51,6 @@ fn churn_that_goes_round_more_objects_than_fit_is_still_found() {
 }
 
 #[test]
-fn findings_are_bounded_and_the_latest_are_kept() {
-    let mut sim = Sim::new("{memoryMiB: 1, thresholds: {findings: {noOp: 1}}}");
-    for n in 0..1000 {
-        let object = with(&widget("a"), json!({"metadata": {"namespace": format!("n{n}")}}));
-        sim.admit(Some(&object), Some(&mut object.clone()));
-    }
-    let findings = sim.findings();
-    assert!((100..300).contains(&findings.len()), "{}", findings.len());
-    assert!(findings.iter().any(|finding| finding.namespace == "n999"));
-}
-
-#[test]
 fn what_is_too_deep_or_no_object_is_allowed_unexamined() {
     let nested = |leaf: u8| (0..MAX_DEPTH).fold(json!(leaf), |inner, _| json!([inner]));
     for body in [
@@ -78,7 +66,7 @@ fn what_is_too_deep_or_no_object_is_allowed_unexamined() {
 
 #[test]
 fn nesting_hidden_behind_strings_does_not_overflow_the_stack() {
-    use churnguard::compare::{Difference, Digester, Json, Kind, Meta, Outline, Stage};
+    use churnguard::compare::{Difference, Digester, Kind, Meta, Outline, Stage};
     let text = |leaf| {
         format!(r#"{{"metadata":{{}},"spec":{}{leaf}{}}}"#, r#"["]]",1,"#.repeat(1000), "]".repeat(1000))
     };
@@ -114,11 +102,57 @@ fn finished_objects_and_deleted_namespaces_are_forgotten_and_their_findings_stay
         }
     }
     let findings = sim.findings();
-    assert_eq!(sim.engine.forget(|_| false), 3);
+    let all = sim.engine.forget(|_| false);
     let a =
         Target { group: "example.com", resource: "widgets", namespace: "shop", name: "a", subresource: "" };
-    assert_eq!(sim.engine.forget(|object| object == incarnation_key(a.key(), "uid-1")), 2);
+    let without_a =
+        sim.engine.forget(|object| [a.key(), incarnation_key(a.key(), "uid-1")].contains(&object));
     sim.engine.remove_namespace("other");
-    assert_eq!(sim.engine.forget(|_| false), 1);
+    // An object has its count and its run, and a namespace its scope.
+    assert_eq!([all - without_a, without_a - sim.engine.forget(|_| false)], [2, 3]);
     assert_eq!(sim.findings(), findings);
+}
+
+/// A no-op on each of `count` objects, which are spread over `namespaces`.
+fn resync(sim: &Sim, count: u32, namespaces: u32) {
+    for n in 0..count {
+        let (text, namespace) =
+            (format!(r#"{{"metadata":{{"name":"o{n}"}}}}"#), format!("n{}", n % namespaces));
+        let object = Json::parse(&text).unwrap();
+        let write = Write {
+            writer: Writer { user: OTHER, ..Writer::default() },
+            target: Target { resource: "configmaps", namespace: &namespace, ..Target::default() },
+            operation: Operation::Update { old: object.clone(), new: object },
+            dry_run: false,
+            details: RequestDetails::default(),
+        };
+        sim.engine.decide(&write, sim.now);
+    }
+}
+
+#[test]
+fn a_resync_of_a_hundred_thousand_objects_is_counted_exactly() {
+    let mut sim = Sim::new("thresholds: {findings: {noOp: 2}}");
+    for _ in 0..2 {
+        resync(sim.wait(600.0), 100_000, 1000);
+    }
+    let findings = sim.findings();
+    assert_eq!(findings.len(), 1000);
+    assert!(findings.iter().all(|finding| (finding.object_count, finding.count) == (100, 200)));
+    assert!(sim.engine.dropped().is_empty());
+}
+
+#[test]
+fn a_flood_of_low_findings_spares_a_high_one_and_the_loss_is_counted() {
+    let mut sim = Sim::new("{memoryMiB: 1, thresholds: {findings: {noOp: 1}}}");
+    sim.create(&widget("a"));
+    for _ in 0..2 {
+        sim.recreate(&widget("a"));
+    }
+    assert!(sim.engine.dropped().is_empty());
+    resync(sim.wait(60.0), 3000, 3000);
+    let (findings, dropped) = (sim.findings(), sim.engine.dropped());
+    assert_eq!(findings[0].kind, FindingKind::Recreate);
+    assert_eq!(findings.len() as u64 + dropped.findings, 3001);
+    assert!(findings.len() < 600 && dropped.last >= Some(sim.now.wall), "{} {dropped:?}", findings.len());
 }

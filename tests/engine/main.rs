@@ -4,9 +4,14 @@
 
 mod absorbing;
 mod breakers;
+mod clients;
+mod detectors;
 mod differences;
+mod evidence;
 mod findings;
+mod healthy;
 mod limits;
+mod loops;
 mod objects;
 mod promises;
 mod recreations;

@@ -52,3 +52,16 @@ pub fn managed(entries: &[(&str, Value)]) -> Value {
     let entries = entries.iter().map(|(manager, fields)| json!({"manager": manager, "operation": "Update", "time": time(0), "fieldsV1": fields}));
     json!({"metadata": {"managedFields": entries.collect::<Vec<_>>()}})
 }
+
+/// Reads like a hash, and differs for each `n`.
+pub fn random_word(n: u32) -> String {
+    format!("{:016x}", churnguard::engine::digest(n))
+}
+
+/// `child` with a reference to `owner`, which must have a uid.
+pub fn child_of(owner: &Value, child: &Value) -> Value {
+    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
+    let reference =
+        json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
+    with(child, json!({"metadata": {"ownerReferences": [reference]}}))
+}

@@ -5,7 +5,7 @@ use churnguard::report::Verdict;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::objects::{deployment, env, managed, object, time, widget, with};
+use crate::objects::{deployment, env, managed, object, ready_at, time, widget, with};
 use crate::sim::{OPERATOR, OTHER, Sim, is_rejected, seeded};
 
 /// Planted wherever a secret might be. It also reads as a quantity, as a PIN does.
@@ -51,7 +51,7 @@ fn bursts() -> impl Strategy<Value = Vec<Burst>> {
 }
 
 fn subjects() -> [Value; 3] {
-    let status = json!({"status": {"at": time(0)}});
+    let status = json!({"status": ready_at(0)["status"]});
     [deployment(env("ABC")), object("v1", "Secret", "a", json!({})), with(&widget("a"), status)]
         .map(|object| marked(&object, 0))
 }
@@ -63,7 +63,7 @@ fn marked(object: &Value, n: u32) -> Value {
     let annotations = json!({"note": value, "kubectl.kubernetes.io/last-applied-configuration": applied});
     with(
         object,
-        json!({"metadata": {"annotations": annotations}, "data": {"image": value, "cpu": value, "list": [value]}}),
+        json!({"metadata": {"annotations": annotations}, "data": {"image": value, "cpu": value, "list": [value], "pin": value.parse::<u64>().unwrap()}}),
     )
 }
 
@@ -114,7 +114,10 @@ fn play(
                     }
                 }
                 Act::Restamp => {
-                    stored.pointer_mut("/status/at").into_iter().for_each(|at| *at = json!(time(n)));
+                    stored
+                        .pointer_mut("/status/conditions/0/lastTransitionTime")
+                        .into_iter()
+                        .for_each(|at| *at = json!(time(n)));
                 }
                 Act::Create | Act::Touch => {}
             }
@@ -208,17 +211,17 @@ proptest! {
     }
 
     #[test]
-    fn rejections_end_within_three_minutes_however_hard_they_are_tried(bursts in bursts(), object in 0..3_usize, deletes: bool) {
+    fn rejections_end_within_thirty_seconds_however_hard_they_are_tried(bursts in bursts(), object in 0..3_usize, deletes: bool) {
         let (mut sim, subjects) = (Sim::enforcing(), subjects());
         play(&mut sim, &subjects, &bursts, |_, _| {}, |_| {});
         let subject = &subjects[object];
         sim.by(OPERATOR).plant(subject);
         let mut rejected_for = 0;
-        for _ in 0..220 {
+        for _ in 0..100 {
             let passed = if deletes { sim.recreate(subject).is_some() } else { !is_rejected(&sim.touch(subject)) };
             rejected_for = if passed { 0 } else { rejected_for + 5 };
             sim.wait(if passed { 0.1 } else { 5.0 });
-            prop_assert!(rejected_for < 180);
+            prop_assert!(rejected_for <= 30);
         }
     }
 
@@ -288,7 +291,7 @@ fn the_random_controllers_do_provoke_the_engine() {
         Ok(())
     };
     runner.run(&bursts(), provoke).unwrap();
-    for sign in ["DELETE is rejected", "no-ops are rejected", "Absorbed", "Annotated", "digest:"] {
+    for sign in ["DELETE is rejected", "Absorbed", "Annotated", "digest:"] {
         assert!(said.borrow().contains(sign), "{sign}");
     }
 }

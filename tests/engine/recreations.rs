@@ -1,6 +1,6 @@
 //! Whether a CREATE brings back what was deleted, and the annotation that says so.
 
-use churnguard::engine::{Outcome, RECREATED_KEY};
+use churnguard::engine::{Outcome, RECREATED_KEY, ValidatorRule};
 use churnguard::report::{Cause, FindingKind, Verdict};
 use serde_json::{Value, json};
 
@@ -170,4 +170,49 @@ fn a_settled_loop_still_notices_a_difference_on_either_side() {
         assert_eq!([(); 4].map(|()| turn(&added, &widget))[1..], [Verdict::Recreate; 3]);
         assert_eq!(turn(deleted, created), Verdict::Changed);
     }
+}
+
+#[test]
+fn where_a_policy_could_refuse_it_the_annotation_goes_only_to_a_looping_service_account() {
+    let first_annotated = |user, manager, resources: &str| {
+        let mut sim = Sim::new("");
+        let rule = ValidatorRule { groups: vec!["*".to_owned()], resources: vec![resources.to_owned()] };
+        sim.engine.set_validators(Some(vec![rule]));
+        sim.manager = manager;
+        sim.by(user).create(&widget("a"));
+        (1..20).find(|_| sim.recreate(&widget("a")).unwrap().outcome == Outcome::Annotated)
+    };
+    assert_eq!(first_annotated("alice", None, "secrets"), Some(1));
+    assert_eq!(first_annotated("alice", None, "*/*"), None);
+    assert_eq!(first_annotated(OPERATOR, Some("kubectl-replace"), "widgets"), None);
+    assert_eq!(first_annotated(OPERATOR, None, "widgets"), Some(4));
+}
+
+#[test]
+fn one_refusal_ends_annotating_for_that_resource() {
+    let mut sim = Sim::new("");
+    sim.engine.set_validators(None);
+    let is_annotated_in_a_loop = |sim: &mut Sim, object: &Value| {
+        sim.create(object);
+        (0..4).any(|_| sim.recreate(object).unwrap().outcome == Outcome::Annotated)
+    };
+    assert!(is_annotated_in_a_loop(&mut sim, &widget("a")));
+    assert_eq!(sim.create(&widget("a")).outcome, Outcome::Allowed, "the retry");
+    assert!(!is_annotated_in_a_loop(&mut sim, &widget("b")));
+    assert!(is_annotated_in_a_loop(&mut sim, &deployment(json!({}))));
+}
+
+#[test]
+fn each_deleter_of_an_object_that_one_controller_puts_back_is_named() {
+    let (mut sim, third) = (Sim::new(""), "system:serviceaccount:shop:third");
+    for (deleter, name) in [(OTHER, "a"), (third, "b"), (third, "a")] {
+        sim.plant(&widget(name));
+        for _ in 0..2 {
+            sim.by(deleter).delete(&widget(name));
+            sim.by(OPERATOR).create(&widget(name));
+        }
+    }
+    let blamed: Vec<_> =
+        sim.findings().into_iter().map(|finding| (finding.opponent.unwrap(), finding.count)).collect();
+    assert_eq!(blamed, [(third.to_owned(), 4), (OTHER.to_owned(), 2)]);
 }

@@ -2,6 +2,7 @@
 //! be counted. Admission shows neither.
 
 use crate::compare::Kind;
+use crate::engine::context::WriteContext;
 use crate::engine::findings::counter::{Counter, Threshold};
 use crate::engine::findings::recorder::{Evidence, Recorder};
 use crate::engine::memory::cache::{Cache, CacheValue};
@@ -28,6 +29,10 @@ impl CacheValue for Counter {
     }
 }
 
+fn key(context: &WriteContext<'_>, cause: Cause) -> u64 {
+    context.digester.fast((context.writes_id(), cause))
+}
+
 impl FailingDetector {
     pub fn unseen_update(&mut self, recorder: &mut Recorder<'_, '_>) {
         let context = recorder.context;
@@ -48,17 +53,19 @@ impl FailingDetector {
     pub fn failed(&mut self, recorder: &mut Recorder<'_, '_>, cause: Cause) {
         let context = recorder.context;
         let thresholds = &context.config.thresholds.findings;
-        // A writer that works from a cache loses a race now and then, and the busier the object, the more often.
-        let is_race = matches!(cause, Cause::Conflict | Cause::NotFound | Cause::AlreadyExists);
-        let threshold = if is_race && writers::is_kubernetes(context.controller) {
-            thresholds.hot.into()
-        } else {
-            Threshold {
-                burst: thresholds.failing,
-                steady: (cause != Cause::Conflict).then_some(thresholds.steady),
-            }
-        };
-        self.count(recorder, FindingKind::Failing, cause, threshold);
+        // Until a controller notices that a namespace is going, it is refused there.
+        if !context.namespace_is_terminating {
+            let threshold = Threshold { burst: thresholds.failing, steady: Some(thresholds.steady) };
+            self.count(recorder, FindingKind::Failing, cause, threshold);
+        }
+    }
+
+    /// A controller that works from a cache loses a race now and then. Only conflicts in a row are a storm.
+    pub fn note_success(&mut self, context: &WriteContext<'_>) {
+        let key = key(context, Cause::Conflict);
+        if self.counters.get(key).is_some_and(|counter| !counter.is_raised()) {
+            self.counters.remove(key);
+        }
     }
 
     fn count(
@@ -69,7 +76,7 @@ impl FailingDetector {
         threshold: Threshold,
     ) {
         let context = recorder.context;
-        self.counters.change(context.digester.fast((context.writes_id(), cause)), context.stamp, |counter| {
+        self.counters.change(key(context, cause), context.stamp, |counter| {
             if let Some(times) = counter.hit(context.now.steady, threshold) {
                 recorder.record(counter, &times, Evidence::default(), |_| Finding {
                     cause: Some(cause),

@@ -44,7 +44,7 @@ pub type Detected<'h> = (FieldChurn, &'h mut Counter, RecentTimes);
 pub struct FieldHistory {
     /// Its authors, the latest last.
     sides: Vec<Side>,
-    pub is_in_status: bool,
+    pub can_be_an_answer: bool,
     /// Whether a side has put back a value of its own.
     restored: bool,
     /// Counts each time that another side takes over.
@@ -54,6 +54,11 @@ pub struct FieldHistory {
 }
 
 const MOST_SIDES: usize = 4;
+
+/// A controller answers a change to an object in its status, or in an annotation that records what it has handled.
+pub fn can_be_an_answer(change: &Change<'_>) -> bool {
+    change.path.in_status() || change.path.starts_with(&["metadata"])
+}
 
 struct Side {
     author: Arc<Author>,
@@ -84,7 +89,8 @@ impl FieldHistory {
     ) -> Option<Detected<'_>> {
         let digest = |value: Option<&Json<'_>>| context.digester.fast(value.map(Json::text));
         let (old, new) = (digest(change.old.as_ref()), digest(change.new.as_ref()));
-        self.is_in_status = change.path.in_status();
+        let is_in_status = change.path.in_status();
+        self.can_be_an_answer = can_be_an_answer(change);
         let is_new_turn = self.make_latest(author);
         let (side, others) = self.sides.split_last_mut()?;
         if is_new_turn {
@@ -96,7 +102,7 @@ impl FieldHistory {
         }
         let permuted = change.nature == Nature::Permuted;
         // A status may go round several values. Elsewhere far fewer repeats count, so they must be plainer.
-        let goes_back = if self.is_in_status {
+        let goes_back = if is_in_status {
             side.values.contains(&new)
         } else {
             (old, new) == (side.values[0], side.replaced)
@@ -115,7 +121,7 @@ impl FieldHistory {
             return None;
         }
         let side = self.sides.last_mut()?;
-        if self.is_in_status {
+        if is_in_status {
             side.count_in_status(context, change, all)
         } else {
             side.count(context, change, all)
@@ -178,7 +184,7 @@ impl FieldHistory {
         Some(FieldChurn::Fight { culprit, opponent })
     }
 
-    /// Someone else has asked for something, so the changes to `status` that follow are answers.
+    /// Someone else has asked for something, so the changes to this field that follow are answers.
     pub fn restart_answers_to(&mut self, author: &Author) {
         for side in self.sides.iter_mut().filter(|side| side.author.controller != author.controller) {
             (side.rewrites, side.flaps) = Default::default();

@@ -72,7 +72,8 @@ impl FieldChurnDetector {
         }
         let paths: Vec<_> = changes.iter().map(|change| context.digester.fast(&change.path)).collect();
         let author = Arc::new(author(context));
-        let asks_for_something = difference.real().any(|change| !change.path.in_status());
+        let asks_for_something = !author.is_kubernetes
+            && difference.real().any(|change| change.is_trigger() || !history::can_be_an_answer(change));
         self.objects.change(context.object_id, context.incarnation_stamp(), |object| {
             if object.uid != context.uid() {
                 *object = ObjectFields { uid: context.uid(), ..ObjectFields::default() };
@@ -86,7 +87,7 @@ impl FieldChurnDetector {
             }
             let mut groups = Vec::new();
             for (path, field) in object.fields.iter_mut() {
-                if asks_for_something && field.is_in_status {
+                if asks_for_something && field.can_be_an_answer {
                     field.restart_answers_to(&author);
                 }
                 let Some(change) =
