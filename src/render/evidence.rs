@@ -51,12 +51,15 @@ pub fn recent(problem: &Problem<'_>) -> Vec<Prose> {
     };
     let day = |time: jiff::Timestamp| time.as_second().div_euclid(86_400);
     let is_one_day = finding.recent.iter().all(|write| day(write.time) == day(finding.last_seen));
-    let line = |write: &RecentWrite| {
+    let line = |(place, write): (usize, &RecentWrite)| {
         let time = write.time.strftime(if is_one_day { "%T%.3f " } else { "%F %T%.3f " });
         let line = Prose::default().plain(&time.to_string()).plain(&write.verb).plain(" ");
         let mut line =
             line.name(&namespace).name(&write.object).plain(" by ").name(&short_name(&write.writer));
-        if !write.fields.is_empty() {
+        let is_as_before = finding.recent[..place].last().is_some_and(|before| before.fields == write.fields);
+        if is_as_before && !write.fields.is_empty() {
+            line = line.plain(if write.fields.len() == 1 { ": the same field" } else { ": the same fields" });
+        } else if !write.fields.is_empty() {
             line = line.plain(": ").names(write.fields.iter().take(NAMES_SHOWN), write.fields.len() as u64);
         }
         match &write.audit_id {
@@ -64,5 +67,5 @@ pub fn recent(problem: &Problem<'_>) -> Vec<Prose> {
             None => line,
         }
     };
-    finding.recent.iter().map(line).collect()
+    finding.recent.iter().enumerate().map(line).collect()
 }

@@ -61,7 +61,7 @@ fn controllers(ranks: &[Rank<'_>]) -> Markup {
     let (shown, folded): (Vec<_>, Vec<_>) =
         (ranks.iter().enumerate()).partition(|(place, _)| *place < WORST_SHOWN || busiest.contains(place));
     html! {
-        h2 { "Controllers" span.muted { "worst first; a bar is the number of churning writes" } }
+        h2 { "Controllers" span.muted { "ongoing first, then worst; a bar is the number of churning writes" } }
         section.chart {
             @for (_, rank) in shown { (bar(rank, most)) }
             @if !folded.is_empty() {
@@ -80,7 +80,7 @@ fn bar(rank: &Rank<'_>, most: u64) -> Markup {
     html! {
         button.bar.(status) type="button" title=(name) value=(name) {
             span.badge { (status) }
-            code { (short_name(&rank.controller)) }
+            code { (short_name(&rank.controller)) span.muted { (rank.worst.remark()) } }
             span.track { span style={ "width:" (format!("{percent:.1}")) "%" } {} }
             span.count { (number(rank.count())) }
         }
@@ -141,14 +141,19 @@ impl Render for Chart {
             let height = (count * 100).div_ceil(peak).max(3);
             let _ = write!(bars, "M{place} 100h.8v-{height}h-.8z");
         }
-        let caption = self.caption();
+        let [start, end] = self.ends();
+        let is_one_day = start.as_second().div_euclid(86_400) == end.as_second().div_euclid(86_400);
+        let clock = if is_one_day { "%R" } else { "%F %R" };
         html! {
-            figure.timeline {
-                svg viewBox={ "0 0 " (steps) " 100" } preserveAspectRatio="none" role="img"
-                    aria-label="Churning writes over time" style={ "max-width:" (steps * 2) "rem" } {
+            figure.timeline.muted style={ "max-width:" (steps * 2) "rem" } {
+                figcaption { (self.scale()) " " }
+                svg viewBox={ "0 0 " (steps) " 100" } preserveAspectRatio="none" role="img" aria-label=(self.caption()) {
                     path d=(bars) {}
                 }
-                figcaption.muted { (caption) " " }
+                div.axis {
+                    span { (start.strftime(clock).to_string()) " " }
+                    span { (end.strftime(clock).to_string()) " UTC " }
+                }
             }
         }
     }

@@ -65,14 +65,22 @@ impl Chart {
         self.counts.iter().map(bar).collect()
     }
 
-    /// `2026-03-04 10:00 to 10:15 UTC; each bar is 1 minute, and the tallest 15`
-    pub fn caption(&self) -> String {
+    /// The first and the last moment that it shows.
+    pub fn ends(&self) -> [Timestamp; 2] {
+        [self.start, self.end].map(|second| Timestamp::from_second(second).unwrap_or(Timestamp::MIN))
+    }
+
+    /// `each bar is 1 minute, and the tallest 15`
+    pub fn scale(&self) -> String {
         let step = match self.step.unsigned_abs() / 60 {
             short @ ..120 => counted(short, "minute"),
             long => format!("{:.1} hours", long as f64 / 60.0),
         };
-        let time = |second| Timestamp::from_second(second).unwrap_or(Timestamp::MIN);
-        let period = minutes(time(self.start), time(self.end));
-        format!("{period}; each bar is {step}, and the tallest {}", number(self.peak()))
+        format!("each bar is {step}, and the tallest {}", number(self.peak()))
+    }
+
+    pub fn caption(&self) -> String {
+        let [start, end] = self.ends();
+        format!("{}; {}", minutes(start, end), self.scale())
     }
 }

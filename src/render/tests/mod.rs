@@ -112,6 +112,16 @@ fn sample() -> Report {
             opponent: Some("system:serviceaccount:kube-system:horizontal-pod-autoscaler".into()),
             fields: vec!["spec.replicas".into()],
             values: vec![FieldValues { field: "spec.replicas".into(), value: "1".into(), other: "2".into() }],
+            recent: ["autoscaler", "system:serviceaccount:ops:shop"]
+                .map(|writer| RecentWrite {
+                    time: at("10:14:58.5"),
+                    verb: "update".into(),
+                    writer: writer.into(),
+                    object: "web".into(),
+                    fields: vec!["spec.replicas".into()],
+                    audit_id: None,
+                })
+                .into(),
             cost: Cost { rollouts: 60, ..Cost::default() },
             under_enforce: Some(UnderEnforce::Allowed),
             under_enforce_reason: "Each write is a real change.".into(),
