@@ -87,7 +87,7 @@ async fn values_become_the_configuration() {
     let shared = "
 mode: off
 memoryMiB: 24
-rules: [{namespace: 'team-*', mode: enforce}, {name: heartbeat, mode: off}]
+rules: [{namespace: 'team-*', mode: enforce}, {name: heartbeat, mode: off}, {kind: hot, field: data, mode: off}]
 thresholds: {breakers: {openFor: 10s}}
 ";
     let values = format!("{shared}watch: {{secrets: false, excludeResources: [pods]}}");

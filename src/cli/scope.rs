@@ -10,6 +10,7 @@ use super::filter::Filter;
 use super::suggest::nearest;
 use crate::cluster::{Coverage, Error, RegisteredGuard, attempt, discover_names};
 use crate::policy::{Glob, MODE_KEY, Mode, ResourcePattern};
+use crate::report::Seen;
 
 /// The namespaces that a label selector picks, each with its mode label.
 async fn namespaces(client: &Client, selector: &str) -> Result<BTreeMap<String, Option<String>>, Error> {
@@ -39,6 +40,18 @@ pub async fn resolve(client: &Client, filter: &Filter) -> Result<Filter, Error> 
         return Ok(filter.clone());
     }
     Ok(filter.resolved(&discover_names(client).await?))
+}
+
+/// The names that the guard has seen. It also sees each namespace and resource that exists, written to or not.
+pub async fn seen(client: &Client, guard: &RegisteredGuard, filter: &Filter) -> Result<Seen, Error> {
+    let mut seen = guard.seen().await?;
+    if !filter.namespaces().is_empty() {
+        seen.namespaces.extend(if_allowed(namespaces(client, "").await)?.into_keys());
+    }
+    if !filter.resources().is_empty() {
+        seen.resources.extend(discover_names(client).await?.resources().map(String::from));
+    }
+    Ok(seen)
 }
 
 /// Fails if the filters ask about something that the guard does not judge. Returns notes on doubtful ones.

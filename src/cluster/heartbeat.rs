@@ -54,8 +54,7 @@ pub struct Heartbeat {
 impl Heartbeat {
     /// The heartbeat on the Lease in this namespace. With no Lease, it is one that vouches for nothing.
     pub async fn fetch(client: &Client, namespace: &str) -> Result<Self, Error> {
-        let leases = Api::namespaced(client.clone(), namespace);
-        let lease = attempt("read the guard's Lease", leases.get_opt(NAME)).await?;
+        let lease = fetch_lease(client, namespace).await?;
         Ok(lease.as_ref().map(Self::read).unwrap_or_default())
     }
 
@@ -87,4 +86,9 @@ impl Heartbeat {
 pub(super) fn holder(lease: &Lease) -> Option<&str> {
     let identity = lease.spec.as_ref()?.holder_identity.as_deref()?;
     (!identity.is_empty()).then_some(identity)
+}
+
+pub(super) async fn fetch_lease(client: &Client, namespace: &str) -> Result<Option<Lease>, Error> {
+    let leases = Api::namespaced(client.clone(), namespace);
+    attempt("read the guard's Lease", leases.get_opt(NAME)).await
 }

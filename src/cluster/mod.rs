@@ -1,7 +1,7 @@
 //! Everything that talks to the API server. Each module imports only those above it in this list.
 //!
 //! - `names`, `api`: our objects' names, and single requests.
-//! - `heartbeat`: what the active replica says of itself on its Lease.
+//! - `heartbeat`, `seen_names`: what the active replica says of itself on its Lease.
 //! - `task`: what the tasks of one replica share.
 //! - `reports`, `probe`, `registration`, `watches`, `events`: those tasks.
 //! - `replica`: the election, which starts and stops the tasks.
@@ -18,6 +18,7 @@ mod reading;
 mod registration;
 mod replica;
 mod reports;
+mod seen_names;
 mod task;
 mod watches;
 

@@ -13,7 +13,7 @@ use super::{Fault, series::Requests};
 use crate::{
     compare::Stage,
     engine::{Gauges, Notice},
-    report::{Finding, FindingKind, Severity},
+    report::{Dropped, Finding, FindingKind, Severity},
 };
 
 const DURATION_BUCKETS: [f64; 11] =
@@ -36,6 +36,7 @@ pub struct Metrics {
     findings: Labelled<Gauge, 2>,
     findings_raised: Labelled<Counter, 2>,
     unexamined: Labelled<Counter, 1>,
+    memory_dropped: Labelled<Counter, 1>,
     notices_dropped: Counter,
     mutate_duration: Histogram,
     validate_duration: Histogram,
@@ -76,6 +77,7 @@ impl Metrics {
             findings_raised: register!("findings_raised", "Findings raised"),
             breakers_open: register!("breakers_open", "Breakers that reject or absorb now"),
             unexamined: register!("unexamined", "Reviews allowed without being examined"),
+            memory_dropped: register!("memory_dropped", "Findings and histories lost to a full memory"),
             connections: register!("connections", "Open connections to the webhook"),
             active: register!("active", "Whether this replica takes reviews"),
             probe_success: register!("probe_success", "Whether the API server's probe arrives"),
@@ -135,6 +137,14 @@ impl Metrics {
         for class in finding_classes() {
             let count = gauges.findings.get(&class).copied().unwrap_or_default();
             set(&self.findings.get_or_create(&finding_labels(class)), count);
+        }
+    }
+
+    /// The engine keeps the totals, and scrapes come one at a time.
+    pub(super) fn set_dropped(&self, dropped: Dropped) {
+        for (what, total) in [("findings", dropped.findings), ("histories", dropped.histories)] {
+            let counter = self.memory_dropped.get_or_create(&[("what", what)]);
+            counter.inc_by(total.saturating_sub(counter.get()));
         }
     }
 

@@ -69,6 +69,7 @@ impl Monitor {
             (metrics.certificate_expiry).set(identity.not_after().as_second());
         }
         metrics.set_gauges(&self.engine.gauges(clock::now()));
+        metrics.set_dropped(self.engine.dropped());
         metrics.encode()
     }
 }

@@ -187,6 +187,22 @@ tests:
               summary: More than 5% of writes pass unexamined.
               description: "The cause is overloaded."
 
+  - name: the memory is full for a while
+    interval: 1m
+    input_series:
+      - series: 'churnguard_memory_dropped_total{what="histories"}'
+        values: 0x10 500+0x60
+    alert_rule_test:
+      - {alertname: ChurnguardMemoryFull, eval_time: 10m, exp_alerts: []}
+      - alertname: ChurnguardMemoryFull
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The guard's memory is full, and it is dropping what it found.
+              description: "Reports are incomplete, and churnguard check cannot pass. Raise memoryMiB."
+      - {alertname: ChurnguardMemoryFull, eval_time: 50m, exp_alerts: []}
+
   - name: reviews turn slow
     interval: 1m
     input_series:

@@ -103,6 +103,15 @@ groups:
         annotations:
           summary: More than 5% of writes pass unexamined.
           description: "The cause is {{ $labels.cause }}."
+      - alert: ChurnguardMemoryFull
+        expr: |
+          sum(increase(churnguard_memory_dropped_total[30m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The guard's memory is full, and it is dropping what it found.
+          description: "Reports are incomplete, and churnguard check cannot pass. Raise memoryMiB."
       - alert: ChurnguardSlow
         expr: |
           histogram_quantile(0.99, sum by (le) (rate(churnguard_review_duration_seconds_bucket[5m]))) > 0.05

@@ -176,6 +176,9 @@ async fn observe(args: &mut Args, run: &mut CheckRun) -> Result<()> {
     evidence.notes.extend(notes);
     // Only a heartbeat from after the listing can tell of a report that was altered just before it.
     evidence.losses = observation.losses().await?.since(span.start);
+    let mut seen = scope::seen(&client, &guard, &args.output.filter).await?;
+    seen.add_findings(&span.before.findings);
+    evidence.seen = Some(seen);
     Ok(())
 }
 

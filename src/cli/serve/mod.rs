@@ -23,6 +23,7 @@ use super::gate::Evidence;
 use crate::{
     clock,
     engine::{Engine, Notice},
+    report::Losses,
     server::{Control, Metrics, Monitor, ReadinessHistory, Webhook, body::Budget, port::Port},
 };
 pub use args::Args;
@@ -65,7 +66,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut evidence = Evidence {
         report: engine.report(clock::now()),
         failure: blind.map(String::from),
-        losses: control.losses.lock().clone(),
+        seen: args.exit_report.gate().map(|_| engine.seen()),
+        losses: Losses { dropped: engine.dropped(), ..control.losses.lock().clone() },
         ..Evidence::default()
     };
     if args.exit_report.gate().is_some()

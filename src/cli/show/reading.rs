@@ -11,7 +11,7 @@ use crate::cli::gate::{Evidence, Judgement};
 use crate::cli::scope;
 use crate::cluster::{self, ChurnReport, Heartbeat, RegisteredGuard, ReportListing};
 use crate::render::{counted, time};
-use crate::report::{FindingKind, Report};
+use crate::report::{FindingKind, Report, Seen};
 use crate::sources::audit_log::Moment;
 
 /// Far longer than the Lease's period, so that clocks a little apart raise no alarm.
@@ -38,7 +38,9 @@ impl Query {
         let filter =
             self.filter.with_controllers(self.names.iter().map(|name| controller(name, &evidence.report)));
         match watching {
-            Ok((heartbeat, notes)) => {
+            Ok((heartbeat, notes, mut seen)) => {
+                seen.add_findings(&evidence.report.findings);
+                evidence.seen = Some(seen);
                 (evidence.notes, evidence.losses) = (notes, heartbeat.standing_losses());
                 if let Some(start) = since {
                     vouch(&mut evidence, &heartbeat, start);
@@ -112,7 +114,10 @@ fn leave_out_before(evidence: &mut Evidence, filter: &Filter, start: Timestamp) 
 }
 
 /// A quick look: the reports of a guard that is gone must not read as all quiet.
-async fn is_watching(client: &Client, filter: &Filter) -> Result<(Heartbeat, Vec<String>), cluster::Error> {
+async fn is_watching(
+    client: &Client,
+    filter: &Filter,
+) -> Result<(Heartbeat, Vec<String>, Seen), cluster::Error> {
     let guard = RegisteredGuard::find(client).await?;
     let mut heartbeat = guard.heartbeat().await?;
     // A guard that has just become ready says so only in its next heartbeat.
@@ -133,5 +138,5 @@ async fn is_watching(client: &Client, filter: &Filter) -> Result<(Heartbeat, Vec
         return Err(cluster::Error::Blind(problem));
     }
     let notes = scope::require_watched(client, &guard.coverage, &heartbeat.mode, filter.namespaces()).await?;
-    Ok((heartbeat, notes))
+    Ok((heartbeat, notes, scope::seen(client, &guard, filter).await?))
 }

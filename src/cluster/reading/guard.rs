@@ -8,11 +8,13 @@ use tokio::time::{Instant, sleep};
 use crate::{
     cluster::{
         api::Error,
-        heartbeat::Heartbeat,
+        heartbeat::{Heartbeat, fetch_lease},
         probe::{self, ProbeAnswer},
         registration::{Coverage, StoredConfiguration, mutating_edit},
+        seen_names,
     },
     compare::Stage,
+    report::Seen,
 };
 
 /// The guard renews its Lease every two seconds, and steps down after ten without.
@@ -56,6 +58,11 @@ impl RegisteredGuard {
     /// Its latest heartbeat, which a dead guard leaves behind too.
     pub async fn heartbeat(&self) -> Result<Heartbeat, Error> {
         Heartbeat::fetch(&self.client, &self.namespace).await
+    }
+
+    /// The names of all writes that it has judged, as of its latest heartbeat.
+    pub async fn seen(&self) -> Result<Seen, Error> {
+        Ok(seen_names::read(&fetch_lease(&self.client, &self.namespace).await?.unwrap_or_default()))
     }
 
     /// Waits for a heartbeat that is stored after this call, which proves that the guard lives.

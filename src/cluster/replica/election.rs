@@ -19,6 +19,7 @@ use crate::cluster::{
     api::{Error, attempt},
     heartbeat::{Heartbeat, holder},
     names::{FIELD_MANAGER, NAME},
+    seen_names::SeenPublisher,
     task::{TaskContext, follow},
 };
 
@@ -44,6 +45,7 @@ pub(super) struct Election<'a> {
     /// The Lease as we last wrote it, and when that write began.
     held: Option<(Lease, Instant)>,
     other_holder: Option<OtherHolder>,
+    seen: SeenPublisher,
     /// Whether anybody else may have written reports since this process last did.
     succeeded_another: bool,
 }
@@ -55,6 +57,7 @@ impl<'a> Election<'a> {
             context,
             held: None,
             other_holder: None,
+            seen: SeenPublisher::default(),
             succeeded_another: true,
         }
     }
@@ -204,6 +207,10 @@ impl<'a> Election<'a> {
         let exists = live.is_some();
         let mut lease = live.unwrap_or_default();
         let now = Some(MicroTime(Timestamp::now()));
+        // A restarted container finds its own name on the Lease.
+        if self.held.is_none() || holder(&lease) != Some(&self.context.identity) {
+            self.seen.inherit(&lease);
+        }
         if holder(&lease) != Some(&self.context.identity) {
             lease.metadata.name = Some(NAME.into());
             lease.metadata.owner_references = Some(self.context.owners().await?);
@@ -216,6 +223,7 @@ impl<'a> Election<'a> {
         spec.lease_duration_seconds = Some(DURATION_SECONDS.into());
         spec.renew_time = now;
         heartbeat.write(&mut lease);
+        self.seen.write(self.context.engine.seen(), &mut lease);
         let request = async {
             if exists {
                 self.api.replace(NAME, &post_params(), &lease).await

@@ -301,6 +301,7 @@ fn note_edit(context: &TaskContext, controller: &str) {
 }
 
 fn clear(context: &TaskContext, controller: &str) {
-    tracing::info!(controller, "a ChurnReport was deleted");
+    tracing::info!(controller, "a ChurnReport was deleted: clearing its findings");
     context.losses.lock().report_altered = Some(clock::now().wall);
+    context.engine.clear(controller);
 }

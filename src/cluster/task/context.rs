@@ -98,7 +98,7 @@ impl TaskContext {
         let (config, now) = (self.engine.config(), clock::now().wall);
         // A loss is told for as long as a finding that it hid would have been.
         let expired = now.checked_sub(config.thresholds.findings.expire_after.0).unwrap_or(now);
-        let losses = self.losses.lock().clone().since(expired);
+        let losses = Losses { dropped: self.engine.dropped(), ..self.losses.lock().clone() }.since(expired);
         Heartbeat { losses, ..self.health.lock().heartbeat(config.mode.to_string(), now) }
     }
 

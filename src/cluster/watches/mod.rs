@@ -4,6 +4,7 @@ mod blame;
 mod cache;
 mod namespaces;
 mod references;
+mod validators;
 mod webhook_updates;
 
 use std::convert::Infallible;
@@ -13,6 +14,10 @@ pub use references::WATCH_LAG;
 use super::task::{Signals, TaskContext};
 
 pub async fn feed(context: &TaskContext, signals: &Signals) -> Infallible {
-    tokio::join!(namespaces::feed(context, signals), references::feed(context, signals));
+    tokio::join!(
+        namespaces::feed(context, signals),
+        references::feed(context, signals),
+        validators::feed(context)
+    );
     std::future::pending().await
 }

@@ -116,12 +116,26 @@ async fn a_filter_that_cannot_match_never_passes() {
     ] {
         assert_one_sentence(&plane.churnguard(&["check", flag, "--", "true"]).await, cause);
     }
-    let absent = ["check", "-n=check-absent", "--resource=secrets,gadgets.later.test", "--", "true"];
-    let notes = [
-        "No existing namespace matches -n check-absent",
-        "no resource that matches --resource gadgets.later.test",
-    ];
-    assert_says(&plane.churnguard(&absent).await, 0, &notes);
+}
+
+#[tokio::test]
+async fn a_filter_passes_only_if_it_matches_something_that_was_seen() {
+    let ns = Namespace::shared("check-seen", "").await;
+    ns.controller("tidy-operator").await.create(&objects::config_map("settings", "")).await.unwrap();
+    let check =
+        async |flags: &[&str]| ns.plane.churnguard(&[&["check"], flags, &["--", "true"]].concat()).await;
+    let (healthy, controller, namespace, resource) = tokio::join!(
+        check(&["--controller=tidy-operator", "-n=check-seen", "--resource=cm,Job"]),
+        check(&["--controller=tidy-operator,tidy-operatr"]),
+        check(&["-n=check-seeen"]),
+        check(&["-n=check-seen", "--resource=widgets.exmple.test"]),
+    );
+    assert_says(&healthy, 0, &["No churn found"]);
+    assert_says(&controller, 2, &["--controller tidy-operatr", "The nearest is tidy-operator."]);
+    let top = ns.plane.churnguard(&["top", "--controller=tidy-operatr"]).await;
+    assert_says(&top, 0, &["Could not tell", "The nearest is tidy-operator."]);
+    assert_says(&namespace, 2, &["The nearest is check-seen."]);
+    assert_says(&resource, 2, &["The nearest is widgets.example.test."]);
 }
 
 #[tokio::test]
@@ -204,15 +218,15 @@ async fn serve_gates_a_suite_by_itself() {
     }
 
     let opt_in = "{mode: 'off', rules: [{controller: my-operator, mode: audit}]}";
-    for (controller, code) in [("my-operator", 0), ("my-operatr", 2)] {
-        let guard = plane
-            .guard()
-            .config(opt_in)
-            .args(&["--check", "-n=suite", "--controller", controller])
-            .start()
-            .await;
-        operator.create(&objects::config_map(controller, "")).await.unwrap();
+    for (name, flags, code, phrase) in [
+        ("right", ["-n=suite", "--controller=my-operator"], 0, "No churn found"),
+        ("controller", ["-n=suite", "--controller=my-operatr"], 2, "is my-operator."),
+        ("namespace", ["-n=siute", "--resource=cm"], 2, "is suite."),
+    ] {
+        let guard = plane.guard().config(opt_in).args(&["--check"]).args(&flags).start().await;
+        operator.create(&objects::config_map(name, "")).await.unwrap();
         assert_eq!(guard.process.stop().await.code(), Some(code), "{}", guard.log());
+        assert!(guard.log().replace('\n', " ").contains(phrase), "{}", guard.log());
     }
 
     let guard = plane.guard().args(&["--check"]).start().await;

@@ -1,6 +1,6 @@
 //! What the guard was shown and lost: no `check` passes over it, and every view says so.
 
-use churnguard_harness::webhook::{Client, Endpoint, padded_no_op};
+use churnguard_harness::webhook::{Client, Endpoint, Fill, Template, padded_no_op, review};
 use serde_json::json;
 
 use super::{assert_says, running_check::Check};
@@ -16,7 +16,9 @@ async fn no_check_passes_over_a_loss() {
     let operator = ns.controller("operator").await;
 
     an_edited_report_is_written_again(&plane, &guard, &operator).await;
+    a_deleted_report_is_cleared(&plane, &guard, &operator).await;
     shed_reviews_fail_a_check(&plane, &guard).await;
+    a_full_memory_is_told_everywhere(&plane, &guard).await;
 }
 
 async fn an_edited_report_is_written_again(plane: &Plane, guard: &Guard, operator: &Actor) {
@@ -37,6 +39,18 @@ async fn an_edited_report_is_written_again(plane: &Plane, guard: &Guard, operato
     assert_says(&ran, 2, &["edited or deleted a ChurnReport"]);
     assert!(junit.contains(r#"errors="1""#), "{junit}");
     assert_eq!(guard.current_report().await.of(&operator.name)[0].count, found[0].count);
+}
+
+async fn a_deleted_report_is_cleared(plane: &Plane, guard: &Guard, operator: &Actor) {
+    let check = Check::start(plane, &[]).await;
+    plane.kubectl(&["delete", "churnreports", "--all"]).await.ok();
+    assert_says(&check.finish().await.0, 2, &["edited or deleted a ChurnReport"]);
+    assert!(guard.current_report().await.findings.is_empty());
+    assert_says(
+        &plane.churnguard(&["check", "--controller", &operator.name, "--", "true"]).await,
+        0,
+        &["No churn found"],
+    );
 }
 
 /// The guard's webhook and its path, so as to send reviews faster than an API server would.
@@ -69,4 +83,29 @@ async fn shed_reviews_fail_a_check(plane: &Plane, guard: &Guard) {
     assert_says(&all.0, 2, &["writes of deployments.apps", "were allowed unexamined"]);
     assert_says(&elsewhere.0, 0, &["No churn found"]);
     assert_says(&plane.churnguard(&["doctor"]).await, 0, &["warn losses", "were allowed unexamined"]);
+}
+
+async fn a_full_memory_is_told_everywhere(plane: &Plane, guard: &Guard) {
+    let (endpoint, path) = webhook_of(plane, guard).await;
+    guard.reconfigure("memoryMiB: 1");
+    let check = Check::start(plane, &["-n=shop"]).await;
+    let (mut client, template, mut keys) = (endpoint.connect(), Template::config_map(0), 0..);
+    eventually("the memory to fill", async || {
+        for key in keys.by_ref().take(250) {
+            let fill = Some(Fill { key, uid: key, ..Fill::default() });
+            for _ in 0..2 {
+                client.post(&path, review(&template, "resync", fill, fill)).response();
+            }
+        }
+        (guard.metrics().await.sum("churnguard_memory_dropped_total", &[]) > 0.0).then_some(())
+    })
+    .await;
+
+    let full = ["The memory was full", "Raise memoryMiB"];
+    assert_says(&check.finish().await.0, 2, &full);
+    assert_says(&plane.churnguard(&["doctor"]).await, 1, &full);
+    assert_says(&plane.churnguard(&["top"]).await, 0, &full);
+    for format in ["text", "json", "markdown", "html", "junit"] {
+        assert_says(&plane.churnguard(&["report", "-o", format]).await, 0, &full);
+    }
 }

@@ -8,6 +8,7 @@ mod registration;
 mod reports;
 mod resource_names;
 mod upgrade;
+mod validators;
 mod watches;
 
 use churnguard::{

@@ -35,13 +35,11 @@ async fn reports_are_kept_with_few_writes() {
     no_ops(&operator, "settings", 6).await;
     wait_for_count(&admin, &operator, 15).await;
 
-    let mut observation = observe(&admin).await;
-    plane.kubectl(&["delete", "churnreports", "--all", "--wait=false"]).await.ok();
-    observation.catch_up().await.unwrap();
-    assert_eq!(stored_findings(&admin).await[0].count, 15);
-
     plane.kubectl(&["delete", "crd", CRD_NAME]).await.ok();
-    wait_for_count(&admin, &operator, 15).await;
+    let cleared = async || guard.log().contains("clearing its findings");
+    eventually_eq("the findings to go with their report", true, cleared).await;
+    no_ops(&operator, "other", 7).await;
+    wait_for_count(&admin, &operator, 7).await;
 
     guard.reconfigure("thresholds: {findings: {endAfter: 1s}}");
     let ended = async || stored_findings(&admin).await[0].ended;
