@@ -6,6 +6,7 @@
 mod json;
 mod kubernetes;
 mod recreate;
+mod sent;
 mod shown;
 mod update;
 
@@ -20,6 +21,7 @@ pub use kubernetes::meta::{Meta, Owner};
 pub use recreate::fingerprint::fingerprint;
 pub use recreate::outline::{Outline, OutlineComparison, content_digest};
 pub use recreate::values::Overlook;
+pub use sent::{Sent, SentFormat};
 pub use shown::ValueDisplay;
 pub use update::difference::{Difference, Stage};
 pub use update::walk::{Change, Nature};

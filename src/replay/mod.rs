@@ -7,6 +7,7 @@ mod last_state;
 mod object_text;
 mod observed;
 mod references;
+mod sent_request;
 mod store;
 
 use std::sync::Arc;
@@ -18,8 +19,10 @@ use jiff::Timestamp;
 pub use last_state::LastState;
 pub use object_text::ObjectText;
 pub use observed::{Effect, ObservedWrite, Snapshot};
+pub use sent_request::SentRequest;
 pub use store::{MemoryStore, StateStore};
 
+use crate::compare::{Json, ValueDisplay};
 use crate::engine::{
     Decision, Engine, Namespace, Notice, Now, Operation, Request, RequestDetails, RequestResult, Write,
 };
@@ -281,13 +284,16 @@ impl<S: StateStore> Replay<S> {
             Sides::Update { old, new } => Operation::Update { old: old.json(), new: new.json() },
             Sides::Delete { old } => Operation::Delete { old: old.json() },
         };
+        let suspects = |stored: &Json<'_>, display: &ValueDisplay<'_>| {
+            write.sent.as_ref()?.as_sent().suspects(stored, &write.subresource, display)
+        };
         let decision = self.engine.observe(
             &Write {
                 writer: write.writer(),
                 target: write.target(),
                 operation,
                 dry_run: false,
-                details: RequestDetails::default(),
+                details: RequestDetails { suspects: Some(&suspects), ..RequestDetails::default() },
             },
             now,
         );

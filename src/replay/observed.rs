@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::object_text::ObjectText;
+use super::sent_request::SentRequest;
 use crate::compare::{Json, Meta};
 use crate::engine::{Target, Writer, digest};
 use crate::report::Cause;
@@ -97,6 +98,8 @@ pub struct ObservedWrite<T = ObjectText> {
     pub uid: String,
     /// The resourceVersion that a PUT was conditional on.
     pub based_on: Option<u64>,
+    /// The request of an UPDATE, where the source has it.
+    pub sent: Option<SentRequest<T>>,
     /// What the write left. [`Self::with_response`] sets it.
     pub object: Option<Snapshot<T>>,
 }
@@ -116,6 +119,7 @@ impl<T> Default for ObservedWrite<T> {
             name: String::new(),
             uid: String::new(),
             based_on: None,
+            sent: None,
             object: None,
         }
     }
@@ -234,6 +238,9 @@ impl ObservedWrite {
             .chain(&self.field_manager)
             .chain(&self.user_agent);
         let body = self.object.as_ref().map_or(0, |it| it.body.text().len());
-        size_of::<Self>() + body + texts.map(|text| text.len() + 16).sum::<usize>()
+        size_of::<Self>()
+            + body
+            + self.sent.as_ref().map_or(0, SentRequest::bytes)
+            + texts.map(|text| text.len() + 16).sum::<usize>()
     }
 }

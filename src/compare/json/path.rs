@@ -9,6 +9,8 @@ pub enum Step<'a> {
     /// The list item whose field has this value.
     Named(&'static str, &'a str),
     Index(usize),
+    /// Several items of a list.
+    Each,
 }
 
 /// Reads like `spec.template.spec.containers[name=router].image`.
@@ -20,7 +22,7 @@ impl Path<'_> {
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.iter().filter_map(|step| match step {
             Step::Key(key) => Some(key.as_ref()),
-            Step::Named(..) | Step::Index(_) => None,
+            Step::Named(..) | Step::Index(_) | Step::Each => None,
         })
     }
 
@@ -66,6 +68,7 @@ impl fmt::Display for Path<'_> {
                 Step::Key(key) => format!("[{key:?}]"),
                 Step::Named(field, value) => format!("[{field}={value}]"),
                 Step::Index(index) => format!("[{index}]"),
+                Step::Each => "[*]".to_owned(),
             };
             if text.len() > room {
                 return write!(f, "{}…", &text[..text.floor_char_boundary(room)]);
