@@ -3,6 +3,7 @@
 mod baseline;
 mod check;
 mod checked_span;
+mod command;
 mod doctor;
 mod engine;
 mod filter;

@@ -22,3 +22,8 @@ pub fn print_error(error: &str) {
     let lines: Vec<_> = error.lines().map(crate::report::printable).collect();
     eprintln!("error: {}", lines.join("\n"));
 }
+
+/// Tells the user what is going on, on standard error. A terminal that has gone away is no error.
+pub fn say(line: &str) {
+    _ = writeln!(io::stderr(), "churnguard: {line}");
+}

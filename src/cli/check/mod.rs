@@ -1,6 +1,5 @@
 //! `check`: judges a span of time, for CI. It passes only if the guard vouches for all of that span.
 
-mod command;
 mod progress;
 
 use std::ffi::OsString;
@@ -15,14 +14,14 @@ use tokio::process::Child;
 use tokio::time::{Instant, sleep_until};
 
 use super::checked_span::CheckedSpan;
+use super::command::{self, Interruptions};
 use super::gate::Evidence;
 use super::output::{OutputArgs, terminal, write_file};
 use super::scope;
-use super::stdio::{print, print_error};
+use super::stdio::{print, print_error, say};
 use crate::cluster::{self, ClusterArgs, Observation, RegisteredGuard, ReportListing};
 use crate::policy::duration_within;
 use crate::render::{Format, counted};
-use command::Interruptions;
 use progress::Progress;
 
 const DEFAULT_DURATION: Duration = Duration::from_mins(1);
@@ -139,8 +138,8 @@ async fn observe(args: &mut Args, run: &mut CheckRun) -> Result<()> {
     let mut span = CheckedSpan { before, start: since + (started - answered), end: Timestamp::MAX };
 
     if let Some((program, arguments)) = args.command.split_first() {
-        progress::say(&format!("watching while {} runs", program.display()));
-        let child = command::start(program, arguments, args.output.format)?;
+        say(&format!("watching while {} runs", program.display()));
+        let child = command::start(command::prepare(program, arguments, args.output.format))?;
         run.command_code = command::finish(run.command.insert(child)).await?;
     }
     let duration = args.duration.or(args.command.is_empty().then_some(DEFAULT_DURATION));

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::cli::stdio::say;
+
 /// One step: a line that stays, and on a terminal a timer under it until this is dropped.
 pub struct Progress(ProgressBar);
 
@@ -25,8 +27,4 @@ impl Progress {
         }
         self.0.set_message(state);
     }
-}
-
-pub fn say(line: &str) {
-    eprintln!("churnguard: {line}");
 }

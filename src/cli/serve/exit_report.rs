@@ -1,6 +1,6 @@
 //! `serve --report` and `serve --check`.
 
-use std::{ffi::OsStr, path::PathBuf, process::ExitCode, sync::OnceLock};
+use std::{path::PathBuf, process::ExitCode, sync::OnceLock};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -9,8 +9,8 @@ use crate::{
     cli::{
         checked_span::CheckedSpan,
         filter::Filter,
-        gate::{Evidence, Judgement},
-        output::{terminal, write_file},
+        gate::Evidence,
+        output::{terminal, write_file, write_report},
         stdio::print,
     },
     render::Format,
@@ -68,25 +68,11 @@ impl ExitReportArgs {
             evidence.report = run.cut(evidence.report);
         }
         let judgement = evidence.judge(filter, "one run of the guard".to_owned(), Timestamp::now());
-        self.write(&judgement)?;
+        self.report.iter().try_for_each(|path| write_report(path, &judgement.view()))?;
         if !self.check {
             return Ok(ExitCode::SUCCESS);
         }
         print(&judgement.view().on(terminal()).render(Format::Text)?)?;
         Ok(judgement.exit_code())
-    }
-
-    fn write(&self, judgement: &Judgement) -> Result<()> {
-        let Some(path) = &self.report else {
-            return Ok(());
-        };
-        let format = match path.extension().and_then(OsStr::to_str) {
-            Some("txt") => Format::Text,
-            Some("md") => Format::Markdown,
-            Some("html" | "htm") => Format::Html,
-            Some("xml") => Format::Junit,
-            _ => Format::Json,
-        };
-        write_file(path, &judgement.view().render(format)?)
     }
 }
