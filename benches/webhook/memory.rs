@@ -19,7 +19,7 @@ pub async fn at_the_caps() {
     table::heading("Resident memory", "floor");
     let (guard, floor) = (Server::start(&[]).await, floor::start().await);
     let row = |what, most| {
-        let (figure, baseline) = (guard.peak_mib(), Some(floor.peak_mib()));
+        let (figure, baseline) = (guard.process.peak_mib(), Some(floor.process.peak_mib()));
         table::row(what, "MiB", figure, baseline, Target::Absolute(most));
     };
     row("idle", 15.0);
@@ -87,7 +87,7 @@ async fn flood() {
     table::heading("A loop among a million unrelated deletes", "sent");
     let counted = guard.metrics().await.verdicts("system:loop", "recreate");
     table::row("recreations counted", "", counted as f64, Some(cycles as f64), Target::None);
-    table::row("peak memory", "MiB", guard.peak_mib(), None, Target::Absolute(64.0));
+    table::row("peak memory", "MiB", guard.process.peak_mib(), None, Target::Absolute(64.0));
 }
 
 pub async fn soak() {
@@ -101,6 +101,6 @@ pub async fn soak() {
         load.send(&((minute - 1) * each_minute..minute * each_minute), Some(RATE), &review);
         load::assert_counted(&guard, (0..minute * each_minute).map(Kind::mixed)).await;
         let what = format!("minute {minute}, counts exact");
-        table::row(&what, "MiB", guard.resident_mib(), None, Target::Absolute(64.0));
+        table::row(&what, "MiB", guard.process.resident_mib(), None, Target::Absolute(64.0));
     }
 }

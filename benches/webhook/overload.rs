@@ -25,7 +25,7 @@ pub async fn run() {
         // Whatever is going on, a new connection gets its review examined.
         let answer = guard.connect().validate(mixed(0)).response();
         assert_eq!(answer["auditAnnotations"]["verdict"], "no_op");
-        table::row(what, "MiB", guard.peak_mib(), None, Target::Absolute(CHART_LIMIT_MIB));
+        table::row(what, "MiB", guard.process.peak_mib(), None, Target::Absolute(CHART_LIMIT_MIB));
     };
     Load::new(&guard, 4).send(&(0..200_000), None, &mixed);
     row("caches full");

@@ -10,6 +10,7 @@ mod filter;
 mod gaps;
 mod gate;
 mod leading_flags;
+mod observing_config;
 pub mod output;
 mod scan;
 mod scope;
@@ -17,6 +18,7 @@ pub mod serve;
 mod show;
 mod stdio;
 mod suggest;
+mod trace;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -50,6 +52,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Find churn in API server audit logs, with nothing installed
     Scan(Box<scan::Args>),
+    /// Run an operator behind a local proxy, and name the fields behind its no-ops
+    Trace(Box<trace::Args>),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in
@@ -68,6 +72,7 @@ impl Command {
             Self::Check(args) => block_on(check::run(args)),
             Self::Doctor(args) => block_on(doctor::run(args)),
             Self::Scan(args) => scan::run(&args),
+            Self::Trace(args) => block_on(trace::run(*args)),
             Self::Completions { shell } => completions(shell),
             Self::Version => print(&Cli::command().render_version()).map(|()| ExitCode::SUCCESS),
         }

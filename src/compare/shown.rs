@@ -11,6 +11,19 @@ const IMAGES: &[&[&str]] =
 /// A number is shown under these names, and under those that end in one in camel case, such as `targetPort`.
 const NUMBERS: &[&str] =
     &["Replicas", "Port", "Generation", "Seconds", "Threshold", "DefaultMode", "HistoryLimit"];
+/// Defaults of the API server that are words of its own, shown under the name of their field.
+const DEFAULTS: &[(&str, &[&str])] = &[
+    ("protocol", &["TCP", "UDP", "SCTP"]),
+    ("scheme", &["HTTP", "HTTPS"]),
+    ("imagePullPolicy", &["Always", "IfNotPresent", "Never"]),
+    ("restartPolicy", &["Always", "OnFailure", "Never"]),
+    ("dnsPolicy", &["ClusterFirst"]),
+    ("schedulerName", &["default-scheduler"]),
+    ("terminationMessagePath", &["/dev/termination-log"]),
+    ("terminationMessagePolicy", &["File"]),
+    ("sessionAffinity", &["None"]),
+    ("apiVersion", &["v1"]),
+];
 const LONGEST_SHOWN: usize = 300;
 
 /// Shows the values of one object.
@@ -55,6 +68,9 @@ fn cannot_be_secret(path: &Path<'_>, value: &Json<'_>) -> bool {
         true
     } else if value.is_string() {
         IMAGES.iter().any(|keys| path.ends_with(keys))
+            || DEFAULTS
+                .iter()
+                .any(|(name, words)| *name == key && value.raw_str().is_some_and(|it| words.contains(&it)))
             || path.is_in_condition() && key.ends_with("Time") && is_time(value)
             || path.is_in_condition()
                 && key == "status"

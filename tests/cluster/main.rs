@@ -14,3 +14,4 @@ mod audit_log;
 mod cases;
 mod commands;
 mod guard;
+mod trace;

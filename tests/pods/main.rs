@@ -9,3 +9,4 @@ mod failures;
 mod lifecycle;
 mod node;
 mod steady;
+mod trace;

@@ -85,21 +85,6 @@ impl Server {
         });
         Duration::from_nanos(nanos.sum())
     }
-
-    pub fn resident_mib(&self) -> f64 {
-        self.status_mib("VmRSS:")
-    }
-
-    pub fn peak_mib(&self) -> f64 {
-        self.status_mib("VmHWM:")
-    }
-
-    fn status_mib(&self, key: &str) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.pid())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(key));
-        let kib = line.unwrap().trim().trim_end_matches(" kB");
-        kib.parse::<f64>().unwrap() / 1024.0
-    }
 }
 
 fn lines(process: &Process, message: &str) -> Vec<Value> {

@@ -62,12 +62,12 @@ fn suspect<'a>(
 }
 
 /// Whether a JSON Patch writes at, above or below `path`. Any item of a list counts as every item.
-fn touches(patch: &Json<'_>, path: &Path<'_>) -> bool {
-    patch.items().filter(|operation| operation.word("op") != "test").any(|operation| {
+fn touches(operations: &Json<'_>, path: &Path<'_>) -> bool {
+    operations.items().filter(|operation| operation.word("op") != "test").any(|operation| {
         let pointer = operation.get("path").and_then(|it| it.as_str()).unwrap_or_default();
         Pointer::parse(&*pointer).is_ok_and(|pointer| {
-            let mut steps = pointer.tokens().zip(&path.0);
-            steps.all(|(token, step)| !matches!(step, Step::Key(key) if *key != token.decoded()))
+            let mut pairs = pointer.tokens().zip(&path.0);
+            pairs.all(|(token, step)| !matches!(step, Step::Key(key) if *key != token.decoded()))
         })
     })
 }
