@@ -21,10 +21,6 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
     writeln!(out, "# {}\n", Inline(&heading))?;
     let opening = format!("{} {}", view.summary(), view.dateline());
     writeln!(out, "{}", Inline(&Prose::default().plain(&opening)))?;
-    for note in view.notes() {
-        writeln!(out, "\n> **Note:** {}", Inline(&Prose::sentence(note)))?;
-    }
-
     for (place, problem) in (1..).zip(&view.problems) {
         section(&mut out, place, problem, view)?;
     }
@@ -34,6 +30,9 @@ pub fn render(view: &View<'_>) -> Result<String, fmt::Error> {
     }
     if !view.problems.is_empty() {
         writeln!(out, "\n## How this was found\n\n{}", reproduce::method(view.origin.source))?;
+    }
+    for note in view.notes() {
+        writeln!(out, "\n> **Note:** {}", Inline(&Prose::sentence(note)))?;
     }
     Ok(out)
 }
