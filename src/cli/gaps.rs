@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-
 use super::filter::{Filter, user_names};
 use super::suggest::nearest;
-use crate::render::counted;
+use crate::render::{counted, time};
 use crate::report::{Dropped, Losses, Seen};
 
 /// A sentence for each value of `--controller`, `-n` and `--resource` that matches nothing seen.
@@ -57,12 +55,10 @@ fn full_memory(dropped: Dropped) -> Option<String> {
     ))
 }
 
-fn time(at: Timestamp) -> String {
-    at.strftime("%F %T UTC").to_string()
-}
-
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
     use crate::cli::filter::tests::parse;
 

@@ -11,7 +11,7 @@ use crate::cli::gate::{Evidence, Judgement};
 use crate::cli::scope;
 use crate::cluster::{self, ChurnReport, Heartbeat, RegisteredGuard, ReportListing};
 use crate::render::{counted, time};
-use crate::report::{FindingKind, Report, Seen};
+use crate::report::{FindingKind, Losses, Report, Seen};
 use crate::sources::audit_log::Moment;
 
 /// Far longer than the Lease's period, so that clocks a little apart raise no alarm.
@@ -90,6 +90,8 @@ fn controller(name: &str, report: &Report) -> String {
 
 /// Says how much of the time from `start` on the guard cannot answer for.
 fn vouch(evidence: &mut Evidence, heartbeat: &Heartbeat, start: Timestamp) {
+    // Whoever deletes a report after a fix means to start afresh.
+    evidence.losses = Losses { report_altered: None, ..heartbeat.losses.clone().since(start) };
     if heartbeat.reported_until.is_none_or(|until| until < start) {
         evidence.gaps.push(
             "The reports do not reach into that period yet. Ask again, or give a longer --since.".to_owned(),

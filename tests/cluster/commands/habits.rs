@@ -37,6 +37,11 @@ async fn kubectls_flags_and_formats_work() {
         assert_says(&typed(&ns, line).await, 0, &[phrase]);
     }
     assert_one_sentence(&typed(&ns, "top --as nobody").await, r#"User "nobody" cannot list"#);
+    assert_says(
+        &typed(&ns, "report NS/recreatr").await,
+        0,
+        &["Could not tell", "The nearest is habits/recreator"],
+    );
 
     let rows = typed(&ns, "top -n NS --no-headers").await.ok();
     assert!(rows.starts_with("habits/recreator ") && rows.lines().count() == 1, "{rows}");
