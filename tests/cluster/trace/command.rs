@@ -19,7 +19,8 @@ fn trace(plane: &Plane, flags: &[&str], script: &str) -> Command {
 async fn the_exit_code_is_the_commands_and_then_the_gates() {
     let namespace = Namespace::shared("trace-exit", "").await;
     namespace.admin.create(&objects::config_map("same", "x")).await.unwrap();
-    let churn = "for _ in 1 2 3 4 5; do kubectl -n trace-exit patch configmap same -p '{}'; done";
+    let one_write = "kubectl -n trace-exit patch configmap same -p '{}'";
+    let churn = &format!("for _ in 1 2 3 4 5; do {one_write}; done");
     for (flags, script, code, said) in [
         (&[][..], "exit 7", 7, "No request came through"),
         (&[], "kill -KILL $$", 137, ""),
@@ -27,6 +28,7 @@ async fn the_exit_code_is_the_commands_and_then_the_gates() {
         (&["--check"], "true", 2, "No request came through"),
         (&["--check"], REACH, 0, "No churn"),
         (&["--check"], churn, 1, "no_op"),
+        (&["--check", "--controller=kubctl"], one_write, 2, "kubectl"),
     ] {
         let ran = run(trace(namespace.plane, flags, script)).await;
         assert_eq!(ran.code, Some(code), "{script}: {ran:?}");

@@ -17,6 +17,12 @@ fn token_of(kubeconfig: &Path) -> String {
     read(kubeconfig)["users"][0]["user"]["token"].as_str().unwrap().into()
 }
 
+fn plugin_that_prints(file: &Path) -> Value {
+    json!({"exec": {
+        "apiVersion": "client.authentication.k8s.io/v1", "command": "cat", "args": [file], "interactiveMode": "Never",
+    }})
+}
+
 async fn user_behind(actor: &Actor) -> Outcome<String> {
     let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
     let path = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
@@ -59,9 +65,7 @@ async fn it_needs_no_rights_and_gives_none() {
 async fn a_plugins_token_is_renewed_when_it_expires_or_is_refused() {
     let namespace = Namespace::shared("trace-renewal", "").await;
     let (plane, file) = (namespace.plane, scratch("plugin").join("credential"));
-    let plugin = json!({"exec": {
-        "apiVersion": "client.authentication.k8s.io/v1", "command": "cat", "args": [file], "interactiveMode": "Never",
-    }});
+    let plugin = plugin_that_prints(&file);
     let issue = |token: &str, expiry: Option<String>| {
         fs::write(&file, json!({"status": {"token": token, "expirationTimestamp": expiry}}).to_string())
             .unwrap();
@@ -87,4 +91,34 @@ async fn a_plugins_token_is_renewed_when_it_expires_or_is_refused() {
     issue(&admin, None);
     assert_eq!(user_behind(&operator).await.unwrap_err().code, 401);
     assert_eq!(eventually("a new token", async || user_behind(&operator).await.ok()).await, "admin");
+}
+
+#[tokio::test]
+async fn a_client_certificate_is_carried_and_renewed_before_it_expires() {
+    use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+    let dir = scratch("client-ca");
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let ca = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+    fs::write(dir.join("ca.crt"), ca.pem()).unwrap();
+    let issue = |user: &str| {
+        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        params.distinguished_name.push(DnType::CommonName, user);
+        let status = json!({
+            "clientCertificateData": params.signed_by(&key, &ca).unwrap().pem(), "clientKeyData": key.serialize_pem(),
+            "expirationTimestamp": (jiff::Timestamp::now() + std::time::Duration::from_secs(5)).to_string(),
+        });
+        fs::write(dir.join("credential"), json!({"status": status}).to_string()).unwrap();
+    };
+    let plane =
+        Plane::builder().api_server_arg(&format!("--client-ca-file={}/ca.crt", dir.display())).start().await;
+
+    issue("first");
+    let tracing =
+        Tracing::start(&plane.kubeconfig_with(&plugin_that_prints(&dir.join("credential"))), &[]).await;
+    let operator = tracing.client("operator").await;
+    assert_eq!(user_behind(&operator).await.unwrap(), "first");
+    issue("second");
+    eventually_eq("the user", "second", async || user_behind(&operator).await.unwrap()).await;
 }
