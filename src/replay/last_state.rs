@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::object_text::ObjectText;
 use super::observed::{ObservedWrite, Snapshot};
 
+const VERSION: &[&str] = &["metadata", "resourceVersion"];
+
 /// What the last observed write left.
 #[derive(Serialize, Deserialize)]
 pub struct LastState {
@@ -58,21 +60,10 @@ impl LastState {
         if write.based_on.is_some() {
             return write.based_on == self.version;
         }
-        let generation = |object: &Option<Snapshot>| object.as_ref()?.generation;
-        let skips = matches!(
-            (generation(&self.object), generation(&write.object)),
-            (Some(old), Some(new)) if new.saturating_sub(old) > 1
-        );
-        !skips && !self.is_restored_by(write)
-    }
-
-    /// A write that was stored changed something. If it left this very state, it undid a missing one.
-    fn is_restored_by(&self, write: &ObservedWrite) -> bool {
         let (Some(old), Some(new)) = (&self.object, &write.object) else {
-            return false;
+            return true;
         };
-        old.version != new.version
-            && around_version(old).is_some_and(|parts| Some(parts) == around_version(new))
+        old.version == new.version || !shows_missed_write(old, new, &write.subresource)
     }
 
     /// The `Scale` that the object had, made from the one that it has `now`.
@@ -92,12 +83,28 @@ impl LastState {
     }
 }
 
-/// The text before and after the resourceVersion.
-fn around_version(object: &Snapshot) -> Option<(&[u8], &[u8])> {
-    let member = format!(r#""resourceVersion":"{}""#, object.version?);
-    let text = object.body.text().as_bytes();
-    let at = memchr::memmem::find(text, member.as_bytes())?;
-    Some((&text[..at], &text[at + member.len()..]))
+/// Whether one stored write to `subresource` cannot have turned `old` into `new`.
+fn shows_missed_write(old: &Snapshot, new: &Snapshot, subresource: &str) -> bool {
+    let generations = old.generation.zip(new.generation).map(|(old, new)| new.saturating_sub(old));
+    match (subresource, generations) {
+        (_, Some(2..)) | ("status", Some(1)) => true,
+        // Where a write to the object itself can change `status`, that counts as a generation. GKE
+        // leaves writes to `/status` out of its default log.
+        ("", Some(0) | None) if !new.partial && status(old) != status(new) => true,
+        _ => is_restored(old, new),
+    }
+}
+
+/// A write that was stored changed something. If it left this very state, it undid a missed one, unless
+/// what it changed is the `managedFields` that the source leaves out.
+fn is_restored(old: &Snapshot, new: &Snapshot) -> bool {
+    let (old, new) = (&old.body, &new.body);
+    around(old, VERSION).is_some_and(|parts| Some(parts) == around(new, VERSION))
+        && new.json().at(&["metadata", "managedFields"]).is_some()
+}
+
+fn status(object: &Snapshot) -> Option<&str> {
+    Some(object.body.json().get("status")?.text())
 }
 
 fn replicas(object: &Snapshot) -> Option<u64> {
@@ -106,14 +113,18 @@ fn replicas(object: &Snapshot) -> Option<u64> {
 }
 
 fn with_version(body: &ObjectText, version: u64) -> Option<ObjectText> {
-    let path = ["metadata", "resourceVersion"];
-    splice(body, &path, &format!("\"{version}\""))
+    splice(body, VERSION, &format!("\"{version}\""))
 }
 
 /// Replaces one value and keeps every other byte, since equal bytes are what makes comparing quick.
 fn splice(body: &ObjectText, path: &[&str], value: &str) -> Option<ObjectText> {
-    let (text, old) = (body.text(), body.json().at(path)?.text());
-    let start = old.as_ptr().addr().checked_sub(text.as_ptr().addr())?;
-    let parts = [text.get(..start)?, value, text.get(start + old.len()..)?];
-    parts.concat().try_into().ok()
+    let (before, after) = around(body, path)?;
+    [before, value, after].concat().try_into().ok()
+}
+
+/// The text before and after one value.
+fn around<'a>(body: &'a ObjectText, path: &[&str]) -> Option<(&'a str, &'a str)> {
+    let (text, value) = (body.text(), body.json().at(path)?.text());
+    let start = value.as_ptr().addr().checked_sub(text.as_ptr().addr())?;
+    Some((text.get(..start)?, text.get(start + value.len()..)?))
 }

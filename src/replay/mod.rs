@@ -41,8 +41,7 @@ const UNNAMED: &str = "*";
 /// What came of one observed write.
 #[derive(Default)]
 pub struct Replayed {
-    /// With the notices of findings that it raised. There is none for a write that failed, whose
-    /// contents are not known, or whose mode is `off`.
+    /// With the notices of findings that it raised. There is none for a write that is not judged.
     pub decision: Option<Decision>,
     /// The object before an UPDATE or a DELETE, as the engine saw it.
     pub old: Option<ObjectText>,
@@ -57,7 +56,7 @@ pub struct Replayed {
 /// The objects on the two sides of a write.
 enum Sides {
     Create { new: ObjectText },
-    Update { old: ObjectText, new: ObjectText },
+    Update { old: ObjectText, new: ObjectText, was_stored: bool },
     Delete { old: ObjectText },
 }
 
@@ -121,10 +120,10 @@ impl<S: StateStore> Replay<S> {
                 if write.name.is_empty() {
                     UNNAMED.clone_into(&mut write.name);
                 }
-                self.request(&write, RequestResult::Failed(cause));
+                replayed.decision = self.request(&write, RequestResult::Failed(cause));
             }
             _ if write.name.is_empty() => {}
-            Effect::Unchanged => self.request(&write, RequestResult::Updated),
+            Effect::Unchanged => replayed.decision = self.request(&write, RequestResult::NoOp),
             Effect::StateOnly => self.learn(key, write)?,
             Effect::Created => replayed = self.create(key, write)?,
             Effect::Updated => replayed = self.update(key, write)?,
@@ -221,7 +220,9 @@ impl<S: StateStore> Replay<S> {
                 let old = last.as_ref()?.object.as_ref();
                 old.filter(|old| old.api_version == new.api_version)?.body.clone()
             };
-            Some(Sides::Update { old, new: new.body.clone() })
+            // The old `Scale` is made up, and says nothing about what else has moved the version.
+            let was_stored = !scales && old_version.zip(new.version).is_some_and(|(old, new)| old != new);
+            Some(Sides::Update { old, new: new.body.clone(), was_stored })
         });
         let replayed = self.show(&write, sides, RequestResult::Updated);
         self.follow_namespace(&write);
@@ -276,14 +277,18 @@ impl<S: StateStore> Replay<S> {
             return Replayed::default();
         };
         let Some(sides) = sides else {
-            self.request(write, result);
-            return Replayed { uncompared: true, ..Replayed::default() };
+            return Replayed {
+                decision: self.request(write, result),
+                uncompared: true,
+                ..Replayed::default()
+            };
         };
         let operation = match &sides {
             Sides::Create { new } => Operation::Create { new: new.json() },
-            Sides::Update { old, new } => Operation::Update { old: old.json(), new: new.json() },
+            Sides::Update { old, new, .. } => Operation::Update { old: old.json(), new: new.json() },
             Sides::Delete { old } => Operation::Delete { old: old.json() },
         };
+        let was_stored = matches!(sides, Sides::Update { was_stored: true, .. });
         let suspects = |stored: &Json<'_>, display: &ValueDisplay<'_>| {
             write.sent.as_ref()?.as_sent().suspects(stored, &write.subresource, display)
         };
@@ -293,28 +298,22 @@ impl<S: StateStore> Replay<S> {
                 target: write.target(),
                 operation,
                 dry_run: false,
-                details: RequestDetails { suspects: Some(&suspects), ..RequestDetails::default() },
+                details: RequestDetails { suspects: Some(&suspects), was_stored, ..write.details() },
             },
             now,
         );
         let (old, new) = match sides {
             Sides::Create { new } => (None, Some(new)),
-            Sides::Update { old, new } => (Some(old), Some(new)),
+            Sides::Update { old, new, .. } => (Some(old), Some(new)),
             Sides::Delete { old } => (Some(old), None),
         };
         Replayed { decision, old, new, ..Replayed::default() }
     }
 
-    fn request(&self, write: &ObservedWrite, result: RequestResult) {
-        let request = Request {
-            writer: write.writer(),
-            target: write.target(),
-            details: RequestDetails::default(),
-            result,
-        };
-        if let Some(now) = self.now(write) {
-            self.engine.observe_request(&request, now);
-        }
+    fn request(&self, write: &ObservedWrite, result: RequestResult) -> Option<Decision> {
+        let request =
+            Request { writer: write.writer(), target: write.target(), details: write.details(), result };
+        self.engine.observe_request(&request, self.now(write)?)
     }
 
     /// The time of the write, unless it is too early to be judged.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::object_text::ObjectText;
 use super::sent_request::SentRequest;
 use crate::compare::{Json, Meta};
-use crate::engine::{Target, Writer, digest};
+use crate::engine::{RequestDetails, Target, Writer, digest};
 use crate::report::Cause;
 
 /// More than an API server accepts. A larger object counts as not seen.
@@ -87,6 +87,9 @@ pub struct ObservedWrite<T = ObjectText> {
     /// cause before its effect.
     pub microsecond: i64,
     pub effect: Effect,
+    /// As RBAC spells it.
+    pub verb: Option<String>,
+    pub audit_id: Option<String>,
     pub user: String,
     pub field_manager: Option<String>,
     pub user_agent: Option<String>,
@@ -109,6 +112,8 @@ impl<T> Default for ObservedWrite<T> {
         Self {
             microsecond: 0,
             effect: Effect::default(),
+            verb: None,
+            audit_id: None,
             user: String::new(),
             field_manager: None,
             user_agent: None,
@@ -141,6 +146,14 @@ impl<T> ObservedWrite<T> {
             subresource: &self.subresource,
             namespace: &self.namespace,
             name: &self.name,
+        }
+    }
+
+    pub fn details(&self) -> RequestDetails<'_> {
+        RequestDetails {
+            verb: self.verb.as_deref(),
+            audit_id: self.audit_id.as_deref(),
+            ..RequestDetails::default()
         }
     }
 
@@ -236,7 +249,9 @@ impl ObservedWrite {
             .into_iter()
             .chain([&self.group, &self.resource, &self.subresource])
             .chain(&self.field_manager)
-            .chain(&self.user_agent);
+            .chain(&self.user_agent)
+            .chain(&self.verb)
+            .chain(&self.audit_id);
         let body = self.object.as_ref().map_or(0, |it| it.body.text().len());
         size_of::<Self>()
             + body

@@ -54,3 +54,15 @@ fn a_cut_off_last_line_and_a_banner_leave_a_log_quiet() {
         assert!(ran.stdout.contains("No churn found"), "{ran:?}");
     }
 }
+
+#[test]
+fn a_filter_that_matches_nothing_seen_is_blind_and_names_the_nearest() {
+    let folder = Folder::new().with("audit.log", quiet_log());
+    for (typo, nearest) in
+        [("--controller operater", "operator"), ("-n shpo", "shop"), ("--resource configmpas", "configmaps")]
+    {
+        assert_blind(&folder, &format!("audit.log {typo}"), &format!("The nearest is {nearest}."));
+    }
+    let ran = folder.sh("scan audit.log --check --controller operator -n shop --resource cm");
+    assert_eq!(ran.code, 0, "{ran:?}");
+}

@@ -24,17 +24,60 @@ fn with_bodies_it_names_writer_opponent_and_field() {
 }
 
 #[test]
-fn without_bodies_loops_are_unproven_and_failures_are_certain() {
+fn without_bodies_loops_are_unproven_and_failures_and_no_op_puts_are_certain() {
     let ran = scan(at_metadata_level(&both_logs()));
     let expected = [
         "failing x21 operator ignition-server",
         "failing x22 rival missing",
+        "no_op x6 operator unchanged",
         "recreate x3 operator looping unproven",
         "recreate x4 operator ignition-server unproven",
     ];
     assert_eq!(ran.findings(), expected);
     ran.has_note("judged 83 writes at Metadata level.");
     ran.has_note("contents are not logged");
+}
+
+#[test]
+fn without_bodies_the_last_put_to_name_a_version_is_not_blamed() {
+    // The operator's no-ops are each followed by the rival's real change, which names the same version.
+    let put = writes_to("unchanged").pop().unwrap();
+    let turn = |number: usize| {
+        let mut event = put.clone();
+        shift(&mut event, &format!("{number}s"));
+        event["auditID"] = number.to_string().into();
+        event["user"]["username"] = ["operator", "rival"][number % 2].into();
+        event["objectRef"]["resourceVersion"] = (100 + number / 2).to_string().into();
+        event
+    };
+    let log = at_metadata_level(&log_of(&(0..20).map(turn).collect::<Vec<_>>()));
+    assert_eq!(scan(&log).findings(), ["no_op x10 operator unchanged"]);
+    assert_eq!(scan(log.repeat(2)).findings(), ["no_op x10 operator unchanged"]);
+    for unconditional in ["", "0"] {
+        let log = edited(&log, |event| event["objectRef"]["resourceVersion"] = unconditional.into());
+        assert_eq!(scan(log).findings(), [""; 0]);
+    }
+}
+
+#[test]
+fn recent_writes_have_their_verb_and_audit_id() {
+    let writes = writes_to("cart");
+    let report = scan(log_of(&writes)).json();
+    let latest = report["findings"][0]["recent"].as_array().unwrap().last().unwrap();
+    assert_eq!((&latest["verb"], &latest["auditID"]), (&json!("patch"), &writes.last().unwrap()["auditID"]));
+}
+
+#[test]
+fn show_values_shows_a_config_maps_values_and_never_a_secrets() {
+    let secrets = log_of(&writes_to("token"));
+    let config_maps = secrets.replace("secrets", "configmaps").replace(r#""Secret""#, r#""ConfigMap""#);
+    for (log, flags, shown) in
+        [(&config_maps, "", false), (&config_maps, "--show-values", true), (&secrets, "--show-values", false)]
+    {
+        let report = scan_with(log, &format!("-o json {flags}")).stdout;
+        assert!(report.contains("data.password"), "{report}");
+        assert_eq!(SECRETS.iter().any(|secret| report.contains(secret)), shown, "{report}");
+    }
 }
 
 #[test]
@@ -118,7 +161,7 @@ fn only_namespaces_that_were_left_out_are_said_to_be() {
 
 #[test]
 fn a_quiet_headline_says_what_metadata_cannot_show() {
-    let log = log_of(&writes_to("unchanged"));
+    let log = log_of(&writes_to("cart"));
     let ran = scan_with(at_metadata_level(&log), "--check");
     assert_eq!(ran.code, 0);
     assert!(ran.stdout.contains("No loops, hot objects") && !ran.stdout.contains("No churn"), "{ran:?}");
@@ -218,11 +261,11 @@ fn scan_crowded(namespaces: usize, flags: &str) -> Ran {
 fn it_has_room_for_more_objects_and_findings_than_the_guard() {
     let ran = scan_crowded(1000, "");
     assert_eq!(ran.findings().len(), 1000);
-    assert!(!ran.notes().contains("room"));
+    assert!(!ran.notes().contains("memory was full"));
 }
 
 #[test]
 fn a_scan_that_ran_out_of_room_says_so_and_is_never_quiet() {
     let ran = scan_crowded(4000, "--check -n elsewhere");
-    assert!(ran.code == 2 && ran.stdout.contains("Ran out of room"), "{ran:?}");
+    assert!(ran.code == 2 && ran.stdout.contains("memory was full"), "{ran:?}");
 }

@@ -91,7 +91,7 @@ fn damaged(line: &str, at: usize, damage: &Damage) -> Vec<u8> {
 fn counts_of(text: &[u8]) -> InputCounts {
     let sound = both_logs().lines().next().unwrap().to_owned();
     let folder = Folder::new().with("audit.log", text).with("sound.log", sound);
-    let scan = Scan { paths: &[folder.0.path().into()], since: None, until: None };
+    let scan = Scan { paths: &[folder.0.path().into()], ..Scan::default() };
     let contents = scan.run(&Config::default(), [0; 16], &ProgressBar::hidden()).unwrap().contents;
     let mut inputs = contents.logs.into_iter().chain(contents.foreign);
     inputs.find(|(name, _)| name.ends_with("audit.log")).unwrap().1

@@ -87,6 +87,18 @@ fn a_write_that_the_log_lacks_does_not_make_the_next_look_like_a_no_op() {
 }
 
 #[test]
+fn a_write_to_status_that_the_log_lacks_is_not_put_down_to_the_next_patch() {
+    // As on GKE by default. The times in `status` move between these, and none of them can have moved one.
+    let mut writes = writes_to("cart");
+    for write in &mut writes {
+        write["objectRef"].as_object_mut().unwrap().remove("subresource");
+    }
+    let ran = scan(log_of(&writes));
+    assert_eq!(ran.findings(), [""; 0]);
+    ran.has_note("Could not compare 7 writes");
+}
+
+#[test]
 fn a_log_too_large_to_sort_in_memory_goes_through_a_temporary_file() {
     let padding = "x".repeat(2 << 20);
     let large = main_log().replace(

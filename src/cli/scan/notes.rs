@@ -15,19 +15,10 @@ pub fn source(contents: &Contents) -> String {
 
 pub fn all(scanned: &Scanned) -> Vec<String> {
     let contents = &scanned.contents;
-    let overflowed = scanned.overflowed.then(|| {
-        "Ran out of room for objects or findings, so counts may be too low and findings missing. Raise \
-         memoryMiB in a file given to --config, or scan a shorter period with --since and --until."
-            .to_owned()
-    });
     let clusters = (scanned.clusters.len() > 1).then(|| {
         format!("Judged {} clusters apart: {}.", scanned.clusters.len(), some_of(&scanned.clusters))
     });
-    coverage(&contents.total, scanned.judged)
-        .chain(clusters)
-        .chain(losses(contents))
-        .chain(overflowed)
-        .collect()
+    coverage(&contents.total, scanned.judged).chain(clusters).chain(losses(contents)).collect()
 }
 
 /// Why a report without findings does not mean that there was no churn.
@@ -35,8 +26,8 @@ pub fn gap(scanned: &Scanned) -> Option<&'static str> {
     let (contents, total) = (&scanned.contents, &scanned.contents.total);
     if contents.is_incomplete() {
         Some("Part of the input was damaged or skipped, and may hold churn.")
-    } else if scanned.overflowed {
-        Some("What there was no room for may hold churn.")
+    } else if scanned.forgot_states {
+        Some("Ran out of room for the last states of objects. Scan a shorter period, or fewer resources.")
     } else if total.writes == 0 {
         Some("The log has no write at the stage ResponseComplete. Check that the audit policy logs them.")
     } else if scanned.judged.named == 0 {
@@ -52,10 +43,10 @@ pub fn gap(scanned: &Scanned) -> Option<&'static str> {
 /// The headline of a quiet report, if some kinds of churn could not have been seen.
 pub fn quiet(judged: JudgedCounts) -> Option<&'static str> {
     (judged.metadata + judged.request > 0).then_some(if judged.request_response == 0 {
-        "No loops, hot objects or failing writes found. This log lacks the objects' contents, so \
-         no-ops, cosmetic writes and fights cannot be seen. Reads are not watched."
+        "No loops, hot objects, no-op PUTs or failing writes found. This log lacks the objects' contents, so \
+         other no-ops, cosmetic writes and fights cannot be seen. Reads are not watched."
     } else {
-        "Nothing found in what the log shows. Some writes lack the objects' contents, so no-ops, \
+        "Nothing found in what the log shows. Some writes lack the objects' contents, so most no-ops, \
          cosmetic writes and fights cannot be seen among those. Reads are not watched."
     })
 }
@@ -83,7 +74,8 @@ fn coverage(total: &InputCounts, judged: JudgedCounts) -> impl Iterator<Item = S
     });
     let shallow = (judged.metadata + judged.request > 0).then(|| {
         "Below RequestResponse level the objects' contents are not logged: loops and hot objects \
-         are unproven there, and no-ops, cosmetic writes and fights cannot be seen."
+         are unproven there, a no-op shows only if it is a PUT that names a resourceVersion, \
+         and cosmetic writes and fights cannot be seen."
             .to_owned()
     });
     let without_old = (judged.without_old > 0).then(|| {

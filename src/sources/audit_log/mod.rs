@@ -32,8 +32,8 @@ pub use read::counts::InputCounts;
 
 use crate::engine::{Engine, EngineOptions, Now};
 use crate::policy::Config;
-use crate::replay::Replay;
-use crate::report::Report;
+use crate::replay::{Replay, StateStore as _};
+use crate::report::{Dropped, Report, Seen};
 use clusters::ClusterNames;
 use judge::{SortedLog, SpillingStore};
 use read::collect::Runs;
@@ -46,11 +46,14 @@ use sort::spill::Spill;
 const MEMORY_FACTOR: NonZeroUsize = NonZeroUsize::MIN.saturating_add(7);
 
 /// What to scan.
+#[derive(Default)]
 pub struct Scan<'a> {
     /// Files, folders, or `-` for standard input.
     pub paths: &'a [PathBuf],
     pub since: Option<Moment>,
     pub until: Option<Moment>,
+    /// Whether findings show values that might be secret.
+    pub show_values: bool,
 }
 
 /// What a scan found.
@@ -62,8 +65,12 @@ pub struct Scanned {
     /// The clusters that the inputs name.
     pub clusters: Vec<String>,
     pub judged: JudgedCounts,
-    /// Whether findings, or what was known of objects, had to be dropped for lack of room.
-    pub overflowed: bool,
+    /// The names among the writes that were judged.
+    pub seen: Seen,
+    /// What the engines had no room for.
+    pub dropped: Dropped,
+    /// Whether the last state of an object had to be forgotten for lack of room.
+    pub forgot_states: bool,
 }
 
 impl Scan<'_> {
@@ -98,6 +105,7 @@ impl Scan<'_> {
             let engine = Engine::new(config.clone(), key).with_options(EngineOptions {
                 memory_factor: MEMORY_FACTOR,
                 whole_timeline: true,
+                show_values: self.show_values,
                 ..EngineOptions::default()
             });
             Replay::new(engine, SpillingStore::new(&spill, clusters.len())).since(since)
@@ -106,12 +114,20 @@ impl Scan<'_> {
         let judged = judge::all(sorted, until, &mut replays, progress).map_err(ScanError::Sort)?;
 
         let end = until.min(last);
-        let overflowed = replays.iter().any(Replay::has_overflowed);
+        let forgot_states = replays.iter().any(|replay| replay.states().has_overflowed());
+        let (mut seen, mut dropped) = (Seen::default(), Dropped::default());
+        for engine in replays.iter().map(Replay::engine) {
+            seen.extend(engine.seen());
+            let Dropped { findings, histories, last } = engine.dropped();
+            dropped.findings += findings;
+            dropped.histories += histories;
+            dropped.last = dropped.last.max(last);
+        }
         let reports = replays.into_iter().map(|replay| replay.into_report(Now::at(end)));
         let report = clusters::joined_report(&clusters, reports);
         let mut clusters: Vec<_> = clusters.iter().flatten().map(ToString::to_string).collect();
         clusters.sort_unstable();
-        Ok(Scanned { report, end, contents, clusters, judged, overflowed })
+        Ok(Scanned { report, end, contents, clusters, judged, seen, dropped, forgot_states })
     }
 }
 

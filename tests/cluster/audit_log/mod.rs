@@ -5,6 +5,7 @@ mod dangling;
 mod failing;
 mod metadata;
 mod policy;
+mod suspects;
 
 use crate::harness::{Actor, Finding, Namespace};
 

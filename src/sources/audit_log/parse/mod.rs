@@ -5,6 +5,7 @@ mod cut_short;
 pub mod event;
 mod gke;
 mod indented;
+mod sent;
 mod skim;
 pub mod writes;
 

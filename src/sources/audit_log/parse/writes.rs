@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::event::{AuditEvent, LoggedRef, ResponseStatus};
+use super::sent;
 use crate::engine::digest;
 use crate::policy::Watch;
 use crate::replay::{Effect, ObservedWrite};
@@ -17,7 +18,8 @@ pub fn of<'a>(
     let response = event.response();
     let (audit_id, verb, level) = (&*event.audit_id, &*event.verb, event.shown_level());
     let writes = request(event, watch).map(|write| write.with_response(response.as_ref()));
-    writes.into_iter().flatten().map(move |write| {
+    writes.into_iter().flatten().map(move |mut write| {
+        write.sent = sent::of(event, &write);
         let item = if verb == "deletecollection" { &*write.name } else { "" };
         LoggedWrite {
             request: digest((audit_id, verb, &write.resource, &write.namespace, item)),
@@ -51,6 +53,8 @@ fn request<'a>(event: &AuditEvent<'_>, watch: &Watch) -> Option<ObservedWrite<Co
     Some(ObservedWrite {
         microsecond: event.request_received_timestamp.as_microsecond(),
         effect,
+        verb: Some(event.verb.to_string()),
+        audit_id: Some(event.audit_id.to_string()),
         user: user.username.to_string(),
         field_manager: parameter("fieldManager"),
         user_agent: Some(event.user_agent.to_string()).filter(|agent| !agent.is_empty()),
