@@ -101,9 +101,9 @@ impl ReplicaHealth {
 mod tests {
     use super::*;
 
-    struct Timeline(ReplicaHealth, Instant);
+    struct TimedProbes(ReplicaHealth, Instant);
 
-    impl Timeline {
+    impl TimedProbes {
         fn covered() -> Self {
             let mut health = ReplicaHealth::default();
             health.rules_proven(Timestamp::UNIX_EPOCH);
@@ -121,30 +121,30 @@ mod tests {
 
     #[test]
     fn one_probe_that_could_not_be_sent_is_no_gap() {
-        let mut timeline = Timeline::covered();
-        assert_eq!(timeline.arrive(2), Some(0));
-        let later = timeline.1 + Duration::from_secs(4);
-        timeline.0.probe_failed("throttled".into(), later);
-        assert_eq!(timeline.arrive(6), Some(0));
+        let mut probes = TimedProbes::covered();
+        assert_eq!(probes.arrive(2), Some(0));
+        let later = probes.1 + Duration::from_secs(4);
+        probes.0.probe_failed("throttled".into(), later);
+        assert_eq!(probes.arrive(6), Some(0));
     }
 
     #[test]
     fn one_lost_probe_is_a_gap() {
-        let mut timeline = Timeline::covered();
-        timeline.0.probe_lost("firewall".into());
-        assert!(!timeline.0.is_called());
-        assert_eq!(timeline.arrive(4), Some(4));
+        let mut probes = TimedProbes::covered();
+        probes.0.probe_lost("firewall".into());
+        assert!(!probes.0.is_called());
+        assert_eq!(probes.arrive(4), Some(4));
     }
 
     #[test]
     fn a_long_silence_is_a_gap() {
-        assert_eq!(Timeline::covered().arrive(9), Some(9));
+        assert_eq!(TimedProbes::covered().arrive(9), Some(9));
     }
 
     #[test]
     fn probes_prove_nothing_without_the_full_rules() {
-        let mut timeline = Timeline::covered();
-        timeline.0.rules_lost("deleted".into());
-        assert_eq!(timeline.arrive(2), None);
+        let mut probes = TimedProbes::covered();
+        probes.0.rules_lost("deleted".into());
+        assert_eq!(probes.arrive(2), None);
     }
 }

@@ -52,7 +52,9 @@ async fn a_stored_report_opens_whole_and_gains_the_new_fields() {
         findings.as_array()?.iter().find(|one| one["kind"] == "no_op" && one["count"] == 12).cloned()
     })
     .await;
-    assert!(no_op["cost"].is_object(), "{no_op}");
+    for new in ["cost", "recent", "timeline", "underEnforce"] {
+        assert!(no_op.get(new).is_some(), "no {new} in {no_op}");
+    }
     for before in [definition, stored] {
         assert_eq!(objects::uid(&admin.get(&before).await.unwrap()), objects::uid(&before));
     }
