@@ -158,7 +158,7 @@ impl<'a> Publisher<'a> {
                 match event {
                     Event::Init => {
                         unlisted =
-                            self.entries.values().filter_map(ReportSync::uid).map(String::from).collect()
+                            self.entries.values().filter_map(ReportSync::uid).map(String::from).collect();
                     }
                     Event::InitApply(report) | Event::Apply(report) => {
                         let version = ReportVersion::of(&report.metadata);
@@ -274,7 +274,7 @@ impl<'a> Publisher<'a> {
             match (&entry.version, &version) {
                 (Some(old), Some(new)) if old.uid != new.uid => clear(self.context, controller),
                 (Some(old), Some(new)) if new.generation > old.generation + 1 => {
-                    note_edit(self.context, controller)
+                    note_edit(self.context, controller);
                 }
                 _ => {}
             }
