@@ -15,7 +15,8 @@ use super::enforce::annotate;
 use super::findings::recorder::Recorder;
 use super::memory::budget::Loss;
 use super::state::{State, WriteHistory, note_loss};
-use crate::compare::{Difference, Kind, RECREATED_KEY, Stage, managers, writing_manager};
+use super::writers;
+use crate::compare::{Difference, Kind, Path, RECREATED_KEY, Stage, managers, writing_manager};
 use crate::policy::Mode;
 use crate::report::{UnderEnforce, Verdict};
 
@@ -311,7 +312,12 @@ fn real_change(
     } else {
         News { elsewhere: true, in_status: false }
     };
-    if difference.real().any(|change| !change.path.in_status()) {
+    // Each incarnation gets its finalizers and labels anew, and Kubernetes binds or schedules it. That asks for nothing.
+    let is_new = writes.recreate.has_returned_within(context, SETTING_UP);
+    let sets_up = |path: &Path<'_>| {
+        is_new && (path.starts_with(&["metadata"]) || writers::is_kubernetes(context.controller))
+    };
+    if difference.real().any(|change| !change.path.in_status() && !sets_up(&change.path)) {
         writes.rejecter.note_request_for_work(context);
     }
     // A rejected controller reports its error in `status`, and a loop may change one status at every turn. But work
@@ -321,7 +327,7 @@ fn real_change(
         || news.in_status
             && !writes.rejecter.has_lately_rejected(context)
             && writes.status_changes.insert(context.digester.fast((context.writes_id(), period)));
-    if is_progress && !writes.recreate.has_returned_within(context, SETTING_UP) {
+    if is_progress && !is_new {
         writes.rejecter.note_progress(context);
     }
 }

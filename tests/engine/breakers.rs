@@ -38,6 +38,21 @@ fn a_breaker_belongs_to_one_controller() {
 }
 
 #[test]
+fn others_setting_up_each_incarnation_do_not_clear_a_loop_but_a_new_spec_does() {
+    let binder = "system:serviceaccount:kube-system:persistent-volume-binder";
+    for (writer, change, is_stopped) in [
+        (OTHER, json!({"metadata": {"annotations": {"router": "default"}}}), true),
+        (binder, json!({"spec": {"volumeName": "disk"}}), true),
+        (OTHER, json!({"spec": {"paused": true}}), false),
+    ] {
+        let mut sim = tripped();
+        assert!(is_rejected(&sim.delete(&widget("a"))));
+        sim.by(writer).update(&with(&widget("a"), change.clone()));
+        assert_eq!(is_rejected(&sim.by(OPERATOR).delete(&widget("a"))), is_stopped, "{change}");
+    }
+}
+
+#[test]
 fn a_suite_that_reuses_a_parent_is_not_rejected_but_a_loop_with_pods_is() {
     let statefulsets = "system:serviceaccount:kube-system:statefulset-controller";
     for (childs_creator, is_stopped) in [(OTHER, false), (OPERATOR, true), (statefulsets, true)] {
