@@ -38,6 +38,11 @@ pub fn time(tick: u64) -> String {
     (start + std::time::Duration::from_secs(tick)).to_string()
 }
 
+/// A value like a key or a request id, which differs for each `tick`.
+pub fn fresh(tick: u64) -> String {
+    format!("{:032x}", (u128::from(tick) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835))
+}
+
 /// The object with a `Ready` condition in which only `lastTransitionTime` depends on `tick`.
 pub fn ready_at(object: &Value, tick: u64) -> Value {
     let condition =

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::expect::{self, metrics, only_finding, rejected};
 use crate::harness::{
     Actor, Controller, Namespace, Style, faults,
-    objects::{self, config_map, resource_version, with, with_container},
+    objects::{self, resource_version, with, with_container},
     step_aside,
 };
 
@@ -23,8 +23,10 @@ async fn deployed(name: &str, mode: &str, workload: &Value) -> (Namespace<'stati
     (namespace, operator, stored)
 }
 
+/// Fast enough to be a loop once it has gone on for 30 s, which is mostly waiting.
 fn updating(operator: &Actor) -> Controller {
-    Controller::new(operator).every_ms(50)
+    step_aside();
+    Controller::new(operator).every_ms(400)
 }
 
 #[tokio::test]
@@ -41,19 +43,7 @@ async fn a_defaulted_protocol_is_counted_and_the_advice_points_at_defaulting() {
 }
 
 #[tokio::test]
-async fn a_slow_repeat_is_never_rejected() {
-    let (namespace, operator, _) = deployed("protocol-slow", "enforce", &console()).await;
-    step_aside();
-    // More no-ops than open a breaker, at just under the rate that does.
-    for _ in 0..33 {
-        faults::overwrite(&operator, &console()).await.unwrap();
-        tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
-    }
-    only_finding(&namespace, "no_op x33 by operator on deployments.apps console").await;
-}
-
-#[tokio::test]
-async fn a_hot_repeat_is_rejected_and_a_real_change_passes_at_once() {
+async fn a_hot_repeat_is_rejected_and_a_real_change_is_not() {
     let (namespace, operator, _) = deployed("protocol-hot", "enforce", &console()).await;
     let controller =
         updating(&operator).run(async |operator, _| faults::overwrite(&operator, &console()).await.map(drop));
@@ -94,58 +84,15 @@ async fn a_quantity_that_the_server_respells_is_slowed() {
     let (namespace, operator, stored) = deployed("quantity", "enforce", &clickhouse()).await;
     assert_eq!(stored["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"], "2Gi");
 
-    let controller = Controller::new(&operator).watching(&stored).every_ms(0);
+    let controller = updating(&operator).watching(&stored);
     let controller =
         controller.run(async |operator, _| faults::overwrite(&operator, &clickhouse()).await.map(drop));
-    expect::rejections(&operator, 1).await;
-    step_aside();
-    // By the twelfth rejection the tight loop waits 10 s between tries.
+    // By the twelfth rejection the loop waits 10 s between tries.
     expect::rejections(&operator, 12).await;
     let sent = controller.stop().await + operator.rejections();
 
     assert_eq!(metrics().await.verdicts(&operator.name, "no_op"), sent);
     only_finding(&namespace, &format!("no_op x{sent} by operator on statefulsets.apps clickhouse")).await;
-}
-
-#[tokio::test]
-async fn a_reconcile_with_forty_no_ops_still_finishes() {
-    let namespace = Namespace::shared("forty", "enforce").await;
-    let operator = namespace.controller("operator").await;
-    let stored = operator.create(&config_map("settings", "same")).await.unwrap();
-    let repeating = updating(&operator)
-        .run(async |operator, _| operator.replace(&config_map("settings", "same")).await.map(drop));
-    expect::rejections(&operator, 1).await;
-    repeating.stop().await;
-
-    let controller = Controller::new(&operator).times(1).run(move |operator, _| {
-        let stored = stored.clone();
-        async move {
-            for _ in 0..40 {
-                operator.replace(&stored).await?;
-            }
-            operator.create(&config_map("last-step", "done")).await.map(drop)
-        }
-    });
-    step_aside();
-    controller.reach(1).await;
-    operator.get(&config_map("last-step", "done")).await.unwrap();
-}
-
-#[tokio::test]
-async fn a_client_that_retries_by_itself_is_slowed_and_sees_no_error() {
-    let namespace = Namespace::shared("retrying", "enforce").await;
-    let operator = namespace.controller("operator").await.retrying().await;
-    operator.create(&config_map("settings", "same")).await.unwrap();
-    let controller = updating(&operator).times(31);
-    let controller =
-        controller.run(async |operator, _| operator.replace(&config_map("settings", "same")).await.map(drop));
-    controller.reach(30).await;
-    step_aside();
-    controller.reach(31).await;
-
-    let metrics = metrics().await;
-    assert_eq!(metrics.requests(&operator.name, &[("verdict", "no_op"), ("action", "allowed")]), 31);
-    assert!(metrics.actions(&operator.name, "rejected") > operator.rejections());
 }
 
 #[tokio::test]

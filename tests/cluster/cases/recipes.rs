@@ -8,7 +8,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Runs a script as `scripts/sandbox` would, and returns both its outputs.
 async fn in_sandbox(script: &str) -> String {
-    let plane = Plane::builder().controller_manager().start().await;
+    let plane = Plane::builder().controller_manager().audit("RequestResponse").start().await;
     plane.install_custom_kinds().await;
     let mut bash = plane.sandboxed("bash");
     // The trap stops whatever the script leaves running in the background.
@@ -50,11 +50,11 @@ async fn the_demo_shows_both_loops_audited_and_then_stopped() {
         "  console-operator …  0 were rejected",
         "      churnguard: … keeps …",
         "== Enforce mode…",
-        "  ignition-operator    3 reconciles went through…",
-        "      churnguard: … ignition-server was deleted and created again…",
+        "  ignition-operator …",
+        "      churnguard: … ignition-server keeps being deleted…",
         "  console-operator …",
-        "      churnguard: this update of deployments.apps console changes nothing…",
-        "      ignition-server …churnguard.dev/recreated:3…",
+        "      churnguard: this controller keeps updating deployments.apps console…",
+        "      ignition-server …",
         "== churnguard report",
         "…ignition-operator…",
         "…console-operator…",

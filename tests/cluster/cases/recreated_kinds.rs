@@ -80,12 +80,11 @@ async fn a_secret() {
 async fn a_cluster_scoped_object() {
     let namespace = Namespace::shared("kinds-cluster-scoped", "").await;
     let operator = namespace.controller("enforced-by-rule").await;
-    let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
-    let role = with(&named("rbac.authorization.k8s.io/v1", "ClusterRole", "pod-reader"), rules);
-    loop_is_stopped(&operator, &role, async |_| ()).await;
+    let class = with(&named("scheduling.k8s.io/v1", "PriorityClass", "urgent"), json!({"value": 1000}));
+    loop_is_stopped(&operator, &class, async |_| ()).await;
 
     let findings = shared().await.guard.current_report().await.of(&operator.name);
-    let expected = "recreate x3 by enforced-by-rule on clusterroles.rbac.authorization.k8s.io pod-reader";
+    let expected = "recreate x3 by enforced-by-rule on priorityclasses.scheduling.k8s.io urgent";
     assert_eq!(findings.iter().map(line).collect::<Vec<_>>(), [expected]);
 }
 

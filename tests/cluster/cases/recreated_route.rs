@@ -83,7 +83,7 @@ async fn enforce_keeps_the_route_while_the_breaker_is_open_and_then_lets_go() {
     })
     .await;
     let message = &operator.failures()[0].message;
-    for part in ["ignition-server", "3 times", "churnguard.dev/mode"] {
+    for part in ["ignition-server", "for up to 30s", "churnguard.dev/mode"] {
         assert!(message.contains(part), "the rejection should say {part:?}: {message}");
     }
 
