@@ -1,4 +1,4 @@
-//! How much traffic `enforce` takes away, with the default thresholds and in real time: about two minutes.
+//! How much traffic `enforce` takes away, with the default thresholds and in real time: ten minutes.
 //!
 //! Each faulty controller runs twice at once on one real API server, in an audited and an enforced namespace.
 
@@ -6,58 +6,67 @@
 
 use std::time::Duration;
 
-use churnguard_harness::{Controller, Namespace, Style, faults, objects, shared};
+use churnguard_harness::{Actor, Controller, Namespace, Outcome, Style, faults, objects, shared};
+use serde_json::Value;
 
-/// Recreations in a minute, by a controller that requeues after `period_ms` and backs off on errors.
-async fn recreations(mode: &str, period_ms: u64) -> u64 {
-    let namespace = Namespace::shared(&format!("recreate-{period_ms}-{mode}"), mode).await;
+/// Long enough for many rounds of rejections, and for the long pass that follows five minutes of them.
+const SPAN: Duration = Duration::from_mins(10);
+
+/// Creates `object`, and runs a controller that requeues after `period_ms` and backs off on errors.
+async fn run<F>(
+    name: &str,
+    mode: &str,
+    (object, period_ms): (Value, u64),
+    reconcile: impl Fn(Actor, u64) -> F + Send + 'static,
+) -> Actor
+where
+    F: Future<Output = Outcome<()>> + Send,
+{
+    let namespace = Namespace::shared(&format!("{name}-{period_ms}-{mode}"), mode).await;
     let operator = namespace.controller("operator").await;
-    let controller = Controller::new(&operator).every_ms(period_ms).run(async |operator, _| {
-        faults::recreate(&operator, &objects::route("ignition-server")).await.map(drop)
-    });
-    tokio::time::sleep(Duration::from_mins(1)).await;
+    operator.create(&object).await.unwrap();
+    let controller = Controller::new(&operator).every_ms(period_ms).run(reconcile);
+    tokio::time::sleep(SPAN).await;
     controller.stop().await;
-    operator.succeeded("DELETE")
+    operator
 }
 
-/// UPDATEs sent in two minutes, rejected ones included, by a controller that sends 20 no-ops a second.
+async fn recreations(mode: &str, period_ms: u64) -> u64 {
+    let route = || objects::route("ignition-server");
+    let reconcile = move |operator, _| async move { faults::recreate(&operator, &route()).await.map(drop) };
+    run("recreate", mode, (route(), period_ms), reconcile).await.succeeded("DELETE")
+}
+
+/// Rejected ones are included, since they cost the API server as much.
 async fn no_ops(mode: &str) -> u64 {
-    let namespace = Namespace::shared(&format!("no-op-{mode}"), mode).await;
-    let operator = namespace.controller("operator").await;
-    operator.create(&objects::deployment("console")).await.unwrap();
-    let controller = Controller::new(&operator).every_ms(50).run(async |operator, _| {
-        faults::overwrite(&operator, &objects::deployment("console")).await.map(drop)
-    });
-    tokio::time::sleep(Duration::from_mins(2)).await;
-    controller.stop().await;
+    let console = || objects::deployment("console");
+    let reconcile =
+        move |operator, _| async move { faults::overwrite(&operator, &console()).await.map(drop) };
+    let operator = run("no-op", mode, (console(), 100), reconcile).await;
     operator.succeeded("PUT") + operator.rejections()
 }
 
-/// Writes stored in a minute, by a controller that moves a time in status 5 times a second.
 async fn stored_timestamps(mode: &str) -> u64 {
-    let namespace = Namespace::shared(&format!("timestamp-{mode}"), mode).await;
-    let operator = namespace.controller("operator").await;
-    operator.create(&objects::widget("kafka")).await.unwrap();
-    let controller = Controller::new(&operator).every_ms(200).run(async |operator, tick| {
-        let status = faults::ready_at(&objects::widget("kafka"), tick);
-        faults::write(&operator, Style::Put, "status", &status).await.map(drop)
-    });
-    tokio::time::sleep(Duration::from_mins(1)).await;
-    controller.stop().await - shared().await.guard.metrics().await.actions(&operator.name, "absorbed")
+    let kafka = |tick| faults::ready_at(&objects::widget("kafka"), tick);
+    let reconcile = move |operator, tick| async move {
+        faults::write(&operator, Style::Put, "status", &kafka(tick)).await.map(drop)
+    };
+    let operator = run("timestamp", mode, (kafka(0), 200), reconcile).await;
+    operator.succeeded("PUT") - shared().await.guard.metrics().await.actions(&operator.name, "absorbed")
 }
 
 async fn compare(what: &str, count: impl AsyncFn(&str) -> u64) {
     let (audit, enforce) = tokio::join!(count("audit"), count("enforce"));
     let fewer = 100.0 * (1.0 - enforce as f64 / audit as f64);
-    println!("{what:<48} audit {audit:>5}   enforce {enforce:>4}   {fewer:.1}% fewer");
+    println!("{what:<40} audit {audit:>5}   enforce {enforce:>4}   {fewer:.1}% fewer");
 }
 
 #[tokio::main]
 async fn main() {
     tokio::join!(
-        compare("recreations in a minute, at 5 a second", async |mode| { recreations(mode, 200).await }),
-        compare("recreations in a minute, at 20 a second", async |mode| { recreations(mode, 50).await }),
-        compare("no-op requests in two minutes, at 20 a second", no_ops),
-        compare("stored timestamps in a minute, at 5 a second", stored_timestamps)
+        compare("recreations, at 5 a second", async |mode| { recreations(mode, 200).await }),
+        compare("recreations, at one every 4 s", async |mode| { recreations(mode, 4000).await }),
+        compare("no-op requests, at 10 a second", no_ops),
+        compare("stored timestamps, at 5 a second", stored_timestamps)
     );
 }
