@@ -13,9 +13,9 @@ use super::namespaces::Namespaces;
 use super::options::EngineOptions;
 use super::pipeline::Pipeline;
 use super::state::{State, WriteHistory};
-use super::write::{Namespace, Now, Operation, Reference, ValidatorRule, Write};
-use crate::compare::{Digester, Kind};
-use crate::policy::{Config, Mode};
+use super::write::{Namespace, Now, Operation, Reference, Target, ValidatorRule, Write};
+use crate::compare::{Digester, Kind, ValueDisplay};
+use crate::policy::{Config, Mode, qualified};
 use crate::report::{Dropped, Report, Seen, Verdict};
 
 pub struct Engine {
@@ -48,6 +48,18 @@ impl Engine {
 
     pub fn digester(&self) -> &Digester {
         &self.digester
+    }
+
+    /// Shows an object's values as its findings do.
+    pub fn values(&self, target: &Target<'_>, now: Now) -> ValueDisplay<'_> {
+        let (config, resource) = (self.config.load(), qualified(target.group, target.resource));
+        let environment = self.environment(&config, now, Mode::Audit);
+        ValueDisplay {
+            kind: Kind::of(target.group, target.resource),
+            digester: &self.digester,
+            identity: environment.object_id(&self.namespaces.read(), &resource, target.namespace, target.name),
+            show_values: self.options.show_values,
+        }
     }
 
     pub fn config(&self) -> Arc<Config> {

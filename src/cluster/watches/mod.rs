@@ -1,6 +1,5 @@
 //! Watches what admission cannot show, and feeds it to the engine.
 
-mod blame;
 mod cache;
 mod namespaces;
 mod references;

@@ -1,18 +1,16 @@
 //! Shows the engine each update of a webhook configuration, for which the API server calls no webhook.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     ResourceExt,
     api::{DynamicObject, TypeMeta},
     runtime::watcher::Event,
 };
-use serde::Deserialize;
 
-use super::{blame, cache::WatchCache};
+use super::cache::WatchCache;
 use crate::{
     clock,
     cluster::{names::FIELD_MANAGER, registration::configuration_resource, task::TaskContext},
-    compare::{Json, Stage},
+    compare::{Json, Kind, ManagerGuess, Stage},
     engine::{Operation, RequestDetails, Target, Write, Writer},
 };
 
@@ -41,17 +39,14 @@ fn text(stage: Stage, object: &DynamicObject) -> String {
 }
 
 fn observe_update(context: &TaskContext, stage: Stage, old: &str, new: &DynamicObject) -> Option<()> {
-    #[derive(Deserialize)]
-    struct Before {
-        metadata: ObjectMeta,
-    }
-    let before = serde_json::from_str::<Before>(old).ok()?.metadata;
+    let (resource, name, new) = (configuration_resource(stage), new.name_any(), text(stage, new));
+    let (old, new) = (Json::parse(old)?, Json::parse(&new)?);
     // A watch does not say who wrote, so the field manager stands in for the user.
-    let manager = blame::writer(&before.managed_fields.unwrap_or_default(), new.managed_fields());
+    let kind = Kind::of(&resource.group, &resource.plural);
+    let manager = ManagerGuess::of_update(&old, &new, kind, context.engine.digester()).name();
     if manager == FIELD_MANAGER {
         return None;
     }
-    let (resource, name, new) = (configuration_resource(stage), new.name_any(), text(stage, new));
     let write = Write {
         writer: Writer { user: &manager, field_manager: Some(&manager), user_agent: None },
         target: Target {
@@ -60,7 +55,7 @@ fn observe_update(context: &TaskContext, stage: Stage, old: &str, new: &DynamicO
             name: &name,
             ..Target::default()
         },
-        operation: Operation::Update { old: Json::parse(old)?, new: Json::parse(&new)? },
+        operation: Operation::Update { old, new },
         dry_run: false,
         details: RequestDetails::default(),
     };

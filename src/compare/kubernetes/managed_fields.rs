@@ -13,12 +13,12 @@ use crate::compare::kubernetes::fields::FOLLOWERS;
 use crate::compare::kubernetes::meta::Meta;
 
 #[derive(Default)]
-struct ManagedFieldsEntry<'a> {
-    manager: &'a str,
+pub(in crate::compare) struct ManagedFieldsEntry<'a> {
+    pub manager: &'a str,
     operation: &'a str,
-    subresource: &'a str,
-    time: &'a str,
-    fields: Option<Json<'a>>,
+    pub subresource: &'a str,
+    pub time: &'a str,
+    pub fields: Option<Json<'a>>,
 }
 
 impl<'a> ManagedFieldsEntry<'a> {
@@ -38,12 +38,12 @@ impl<'a> ManagedFieldsEntry<'a> {
         read
     }
 
-    fn who(&self) -> (&'a str, &'a str, &'a str) {
+    pub fn who(&self) -> (&'a str, &'a str, &'a str) {
         (self.manager, self.operation, self.subresource)
     }
 
     /// Whether it owns a field that `other` does not.
-    fn owns_more(&self, other: &Self) -> bool {
+    pub fn owns_more(&self, other: &Self) -> bool {
         fn has_more(one: Option<&Json<'_>>, other: Option<&Json<'_>>, levels: usize) -> bool {
             differing_members(one, other).iter().any(|(_, one, other)| {
                 other.is_none() || levels > 0 && has_more(one.as_ref(), other.as_ref(), levels - 1)
@@ -58,7 +58,7 @@ impl<'a> ManagedFieldsEntry<'a> {
     }
 }
 
-fn entries<'a>(meta: &Meta<'a>) -> impl Iterator<Item = ManagedFieldsEntry<'a>> + use<'a> {
+pub(in crate::compare) fn entries<'a>(meta: &Meta<'a>) -> impl Iterator<Item = ManagedFieldsEntry<'a>> + use<'a> {
     meta.managed_fields
         .as_ref()
         .map(Json::items)
@@ -80,6 +80,10 @@ pub(in crate::compare) fn has_status_subresource(meta: &Meta<'_>) -> bool {
 /// The field manager that made an UPDATE, if `managedFields` records it: its entry is new, has a later time,
 /// or owns more. Times are whole seconds, so a second write within one may leave no trace.
 pub fn writing_manager<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<&'a str> {
+    recorded_writer(old, new).map(|entry| entry.manager)
+}
+
+pub(in crate::compare) fn recorded_writer<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<ManagedFieldsEntry<'a>> {
     if old.managed_fields.as_ref().map(Json::text) == new.managed_fields.as_ref().map(Json::text) {
         return None;
     }
@@ -89,33 +93,9 @@ pub fn writing_manager<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<&'a str> {
             before.get(&entry.who()).is_none_or(|was| entry.time > was.time || entry.owns_more(was))
         })
         .max_by_key(|entry| entry.time)
-        .map(|entry| entry.manager)
 }
 
-/// Names the writer of an UPDATE where nothing but `managedFields` can, as in a watch.
-///
-/// A writer that only removes fields is not recorded. It is `unknown`, with the likely name added where only
-/// one other manager writes the object.
-pub fn guess_manager<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Cow<'a, str> {
-    const UNKNOWN: &str = "unknown";
-    if let Some(manager) = writing_manager(old, new) {
-        return manager.into();
-    }
-    let after = by_writer(new);
-    let (intact, reduced): (Vec<_>, Vec<_>) =
-        entries(old).partition(|was| after.get(&was.who()).is_some_and(|entry| !was.owns_more(entry)));
-    if reduced.is_empty() {
-        // The latest writer wrote its own fields again, within the same second.
-        return entries(new).max_by_key(|entry| entry.time).map_or(UNKNOWN, |entry| entry.manager).into();
-    }
-    let mut others = intact.iter().filter(|entry| entry.subresource == reduced[0].subresource);
-    match (others.next(), others.next()) {
-        (Some(only), None) => format!("{UNKNOWN} (probably {})", only.manager).into(),
-        _ => UNKNOWN.into(),
-    }
-}
-
-fn by_writer<'a>(meta: &Meta<'a>) -> HashMap<(&'a str, &'a str, &'a str), ManagedFieldsEntry<'a>> {
+pub(in crate::compare) fn by_writer<'a>(meta: &Meta<'a>) -> HashMap<(&'a str, &'a str, &'a str), ManagedFieldsEntry<'a>> {
     entries(meta).map(|entry| (entry.who(), entry)).collect()
 }
 

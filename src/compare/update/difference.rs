@@ -10,7 +10,7 @@ use crate::compare::kubernetes::kinds::Kind;
 use crate::compare::kubernetes::managed_fields::{Ownership, has_status_subresource, ownership};
 use crate::compare::kubernetes::meta::Meta;
 use crate::compare::update::walk::Comparer;
-use crate::compare::update::walk::{Change, Nature};
+use crate::compare::update::walk::{Change, MOST_REAL, Nature};
 use crate::report::{Cause, Verdict};
 
 /// The validating stage sees what will be stored. The mutating stage sees the raw request, with
@@ -90,6 +90,16 @@ impl<'a> Difference<'a> {
             Ownership::Same if self.changes.is_empty() => Verdict::NoOp,
             Ownership::Same | Ownership::TimesMoved => Verdict::Cosmetic,
         }
+    }
+
+    /// All changes that were recorded, real or not.
+    pub fn changes(&self) -> impl Iterator<Item = &Change<'a>> {
+        self.changes.iter()
+    }
+
+    /// Whether there may be more changes than were recorded.
+    pub fn is_cut_short(&self) -> bool {
+        self.overflowed || self.real().count() >= MOST_REAL
     }
 
     /// The first few real changes.

@@ -54,7 +54,7 @@ impl Change<'_> {
 }
 
 /// The walk ends here: more real changes would tell nothing new.
-const MOST_REAL: usize = 16;
+pub(super) const MOST_REAL: usize = 16;
 /// Past this the walk goes on, in case a real change follows, but records no more cosmetic ones.
 const MOST_COSMETIC: usize = 64;
 
