@@ -135,6 +135,10 @@ impl Plane {
         format!("https://{}", self.ports.api_server.addr())
     }
 
+    pub fn etcd_url(&self) -> String {
+        format!("http://{}", self.ports.etcd.addr())
+    }
+
     /// The kubeconfig of the user `admin`.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::baseline::Baseline;
 use crate::policy::{Glob, ResourceNames, ResourcePattern};
-use crate::render::service_account;
+use crate::render::{Source, service_account};
 use crate::report::{Finding, FindingKind, Report, Severity};
 
 const HEADING: &str = "Filters on findings";
@@ -132,13 +132,16 @@ impl Filter {
         &self.resource
     }
 
-    /// Fails if `--kind` asks for what a webhook never finds.
-    pub fn require_live_kinds(&self) -> anyhow::Result<()> {
-        anyhow::ensure!(
-            !self.kind.contains(&FindingKind::Failing),
-            "--kind failing would match nothing: only `churnguard scan` sees writes fail"
-        );
-        Ok(())
+    /// Fails if `--kind` asks for what this source never finds.
+    pub fn require_kinds_of(&self, source: Source) -> anyhow::Result<()> {
+        let Some(kind) = self.kind.iter().find(|kind| !source.can_find(**kind)) else {
+            return Ok(());
+        };
+        let why = match kind {
+            FindingKind::Failing => "only `churnguard scan` and `churnguard trace` see writes fail",
+            _ => "a watch sees only writes that are stored",
+        };
+        anyhow::bail!("--kind {} would match nothing: {why}", kind.as_str())
     }
 
     /// Whether `--controller` and `--resource` take in such a write.

@@ -19,6 +19,7 @@ mod show;
 mod stdio;
 mod suggest;
 mod trace;
+mod watch;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -29,6 +30,7 @@ use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 
 use gate::COULD_NOT_TELL;
 use stdio::{print, print_error};
+use watch::pointer::pointing_to_watch;
 
 /// Finds Kubernetes writes that change nothing, and stops the loops behind them.
 #[derive(Debug, Parser)]
@@ -50,6 +52,8 @@ enum Command {
     Check(check::Args),
     /// Check that the guard is installed and being called, and say what it covers
     Doctor(doctor::Args),
+    /// Find churn with only read access, or show each write to one object
+    Watch(Box<watch::Args>),
     /// Find churn in API server audit logs, with nothing installed
     Scan(Box<scan::Args>),
     /// Run an operator behind a local proxy, and name the fields behind its no-ops
@@ -67,10 +71,11 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(&args),
-            Self::Top(args) => block_on(show::top(args)),
-            Self::Report(args) => block_on(show::report(args)),
+            Self::Top(args) => block_on(show::top(args)).map_err(pointing_to_watch),
+            Self::Report(args) => block_on(show::report(args)).map_err(pointing_to_watch),
             Self::Check(args) => block_on(check::run(args)),
             Self::Doctor(args) => block_on(doctor::run(args)),
+            Self::Watch(args) => block_on(watch::run(*args)),
             Self::Scan(args) => scan::run(&args),
             Self::Trace(args) => block_on(trace::run(*args)),
             Self::Completions { shell } => completions(shell),

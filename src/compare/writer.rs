@@ -5,19 +5,20 @@
 
 use std::borrow::Cow;
 
-use super::kubernetes::kinds::Kind;
-use super::kubernetes::managed_fields::{ManagedFieldsEntry, by_writer, entries, recorded_writer};
-use super::kubernetes::meta::Meta;
 use super::json::digest::Digester;
 use super::json::path::Step;
 use super::json::value::Json;
+use super::kubernetes::kinds::Kind;
+use super::kubernetes::managed_fields::{ManagedFieldsEntry, by_writer, entries, recorded_writer};
+use super::kubernetes::meta::Meta;
 use super::update::difference::{Difference, Stage};
 use super::update::walk::{Change, Nature};
 
 /// Managers that are no suspects when a field keeps being removed: people's tools, and the controller
 /// manager, which has an annotation or a finalizer on many objects.
 fn is_bystander(manager: &str) -> bool {
-    manager.starts_with("kubectl") || matches!(manager, "helm" | "before-first-apply" | "kube-controller-manager")
+    manager.starts_with("kubectl")
+        || matches!(manager, "helm" | "before-first-apply" | "kube-controller-manager")
 }
 
 /// The field manager that made a write, as far as it can be told.
@@ -48,12 +49,14 @@ impl<'a> ManagerGuess<'a> {
             return Self::known(&entry);
         }
         let after = by_writer(&new_meta);
-        let (intact, reduced): (Vec<_>, Vec<_>) =
-            entries(&old_meta).partition(|was| after.get(&was.who()).is_some_and(|entry| !was.owns_more(entry)));
-        let difference = Difference::between((old, &old_meta), (new, &new_meta), (kind, "", Stage::Validating), digester);
+        let (intact, reduced): (Vec<_>, Vec<_>) = entries(&old_meta)
+            .partition(|was| after.get(&was.who()).is_some_and(|entry| !was.owns_more(entry)));
+        let difference =
+            Difference::between((old, &old_meta), (new, &new_meta), (kind, "", Stage::Validating), digester);
         // A list that has only lost an item belongs to the owners of the other items, who did nothing.
         let sets_value = |change: &&Change<'_>| {
-            let is_shortened = |new: &Json<'_>| new.is_list() && change.nature == Nature::Real && !reduced.is_empty();
+            let is_shortened =
+                |new: &Json<'_>| new.is_list() && change.nature == Nature::Real && !reduced.is_empty();
             change.new.as_ref().is_some_and(|new| !is_shortened(new))
         };
         // Whoever changes a value becomes its only owner.
@@ -62,7 +65,10 @@ impl<'a> ManagerGuess<'a> {
             let set = difference.changes().filter(sets_value);
             Some((set.filter_map(|change| claim(fields, &change.path.0)).sum::<usize>(), entry))
         });
-        match (claims.filter(|(claim, _)| *claim > 0).max_by_key(|(claim, entry)| (*claim, entry.time)), &reduced[..]) {
+        match (
+            claims.filter(|(claim, _)| *claim > 0).max_by_key(|(claim, entry)| (*claim, entry.time)),
+            &reduced[..],
+        ) {
             (Some((_, owner)), _) => Self::known(&owner),
             (None, [owner, ..]) => Self::of_removal(owner, &intact),
             (None, []) if difference.changes().next().is_none() => Self::latest(&new_meta),
@@ -79,7 +85,9 @@ impl<'a> ManagerGuess<'a> {
         });
         match (others.next(), others.next()) {
             (None, _) => Self::known(owner),
-            (Some(only), None) => Self { manager: None, suspect: Some(only.manager), subresource: owner.subresource },
+            (Some(only), None) => {
+                Self { manager: None, suspect: Some(only.manager), subresource: owner.subresource }
+            }
             _ => Self { subresource: owner.subresource, ..Self::default() },
         }
     }
@@ -106,7 +114,7 @@ fn claim(fields: &Json<'_>, path: &[Step<'_>]) -> Option<usize> {
         Step::Named(field, value) => key.strip_prefix("k:").and_then(Json::parse).is_some_and(|item| {
             item.get(field).is_none_or(|own| own.text().trim_matches('"') == value.trim_matches('"'))
         }),
-        Step::Index(_) => key != ".",
+        Step::Index(_) | Step::Each => key != ".",
     };
     let below = fields.members().filter(|(key, _)| leads_on(key));
     below.filter_map(|(_, inner)| Some(1 + claim(&inner, rest)?)).max()
@@ -142,9 +150,21 @@ mod tests {
             ("within a second", BOTH, json!({"c": 2}), BOTH, "injector"),
             ("within a second, and not the latest", BOTH, json!({"a": 2}), BOTH, "operator"),
             ("reordered", BOTH, json!({"b": ["y", "x"]}), BOTH, "operator"),
-            ("set one and removed one", BOTH, json!({"a": 2, "b": null}), "operator 1 a, injector 2 c", "operator"),
+            (
+                "set one and removed one",
+                BOTH,
+                json!({"a": 2, "b": null}),
+                "operator 1 a, injector 2 c",
+                "operator",
+            ),
             ("only removed", BOTH, json!({"c": null}), "operator 1 ab", "unknown (probably operator)"),
-            ("removed its own", "kubectl-create 1 ab, injector 2 c", json!({"c": null}), "kubectl-create 1 ab", "injector"),
+            (
+                "removed its own",
+                "kubectl-create 1 ab, injector 2 c",
+                json!({"c": null}),
+                "kubectl-create 1 ab",
+                "injector",
+            ),
             ("removed, among many", "x 1 a, y 1 b, z 2 c", json!({"c": null}), "x 1 a, y 1 b", "unknown"),
             ("set what nobody owns", BOTH, json!({"d": 1}), BOTH, "unknown"),
         ] {
@@ -153,7 +173,11 @@ mod tests {
             let (old, new) = (object(&spec, before), object(&changed, after));
             let (old, new) = (Json::parse(&old).unwrap(), Json::parse(&new).unwrap());
             let guess = ManagerGuess::of_update(&old, &new, Kind::Custom, &Digester::new([0; 16]));
-            assert_eq!(format!("{}/{}", guess.name(), guess.subresource).trim_end_matches('/'), expected, "{why}");
+            assert_eq!(
+                format!("{}/{}", guess.name(), guess.subresource).trim_end_matches('/'),
+                expected,
+                "{why}"
+            );
         }
     }
 }

@@ -57,7 +57,12 @@ impl Engine {
         ValueDisplay {
             kind: Kind::of(target.group, target.resource),
             digester: &self.digester,
-            identity: environment.object_id(&self.namespaces.read(), &resource, target.namespace, target.name),
+            identity: environment.object_id(
+                &self.namespaces.read(),
+                &resource,
+                target.namespace,
+                target.name,
+            ),
             show_values: self.options.show_values,
         }
     }

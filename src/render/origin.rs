@@ -25,7 +25,8 @@ impl Source {
     pub fn can_find(self, kind: FindingKind) -> bool {
         match kind {
             FindingKind::Failing => matches!(self, Self::AuditLog | Self::Trace),
-            FindingKind::NoOp => self != Self::Watch,
+            // A no-op makes no event, and what is left dangling is seldom written.
+            FindingKind::NoOp | FindingKind::Dangling => self != Self::Watch,
             _ => true,
         }
     }

@@ -15,3 +15,4 @@ mod cases;
 mod commands;
 mod guard;
 mod trace;
+mod watch;

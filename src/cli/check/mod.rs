@@ -19,9 +19,10 @@ use super::gate::Evidence;
 use super::output::{OutputArgs, terminal, write_file};
 use super::scope;
 use super::stdio::{print, print_error, say};
+use super::watch::pointer::pointing_to_watch;
 use crate::cluster::{self, ClusterArgs, Observation, RegisteredGuard, ReportListing};
 use crate::policy::duration_within;
-use crate::render::{Format, counted};
+use crate::render::{Format, Source, counted};
 use progress::Progress;
 
 const DEFAULT_DURATION: Duration = Duration::from_mins(1);
@@ -74,7 +75,7 @@ pub async fn run(mut args: Args) -> Result<ExitCode> {
         signal = interruptions.next() => Err(signal),
     };
     let blind = match ended {
-        Ok(observed) => observed.err().map(|error| format!("{error:#}")),
+        Ok(observed) => observed.err().map(|error| format!("{:#}", pointing_to_watch(error))),
         Err(signal) => {
             if let Some(child) = &mut run.command {
                 let code = interruptions.pass_on(signal, child).await;
@@ -115,7 +116,7 @@ pub async fn run(mut args: Args) -> Result<ExitCode> {
 }
 
 async fn observe(args: &mut Args, run: &mut CheckRun) -> Result<()> {
-    args.output.filter.require_live_kinds()?;
+    args.output.filter.require_kinds_of(Source::Guard)?;
     let client = cluster::connect(&args.target).await?;
     let guard = RegisteredGuard::find(&client).await?;
     args.output.filter = scope::resolve(&client, &args.output.filter).await?;

@@ -13,7 +13,7 @@ use crate::{
         output::{terminal, write_file, write_report},
         stdio::print,
     },
-    render::Format,
+    render::{Format, Source},
     report::Report,
 };
 
@@ -42,7 +42,7 @@ impl ExitReportArgs {
     /// Finds a bad path before the run, and keeps an earlier run's file from passing for this one's.
     pub fn prepare(&self) -> Result<()> {
         self.report.iter().try_for_each(|path| write_file(path, ""))?;
-        self.filter.require_live_kinds()
+        self.filter.require_kinds_of(Source::Guard)
     }
 
     /// The filters that decide the exit code, if any do.

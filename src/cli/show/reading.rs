@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use crate::cli::filter::Filter;
 use crate::cli::gate::{Evidence, Judgement};
 use crate::cli::scope;
+use crate::cli::watch::pointer::pointing_to_watch;
 use crate::cluster::{self, ChurnReport, Heartbeat, RegisteredGuard, ReportListing};
 use crate::render::{counted, time};
 use crate::report::{FindingKind, Losses, Report, Seen};
@@ -60,8 +61,10 @@ impl Query {
                     .push(format!("Whether the guard is running is unknown: no permission to {action}."));
             }
             Err(error) => {
-                evidence.failure =
-                    Some(format!("Churn may be missing here: {error}. Run `churnguard doctor`."));
+                evidence.failure = Some(format!(
+                    "Churn may be missing here: {}. Run `churnguard doctor`.",
+                    pointing_to_watch(error.into())
+                ));
             }
         }
         evidence

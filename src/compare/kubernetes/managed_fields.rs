@@ -58,7 +58,9 @@ impl<'a> ManagedFieldsEntry<'a> {
     }
 }
 
-pub(in crate::compare) fn entries<'a>(meta: &Meta<'a>) -> impl Iterator<Item = ManagedFieldsEntry<'a>> + use<'a> {
+pub(in crate::compare) fn entries<'a>(
+    meta: &Meta<'a>,
+) -> impl Iterator<Item = ManagedFieldsEntry<'a>> + use<'a> {
     meta.managed_fields
         .as_ref()
         .map(Json::items)
@@ -83,7 +85,10 @@ pub fn writing_manager<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<&'a str> {
     recorded_writer(old, new).map(|entry| entry.manager)
 }
 
-pub(in crate::compare) fn recorded_writer<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<ManagedFieldsEntry<'a>> {
+pub(in crate::compare) fn recorded_writer<'a>(
+    old: &Meta<'a>,
+    new: &Meta<'a>,
+) -> Option<ManagedFieldsEntry<'a>> {
     if old.managed_fields.as_ref().map(Json::text) == new.managed_fields.as_ref().map(Json::text) {
         return None;
     }
@@ -95,7 +100,9 @@ pub(in crate::compare) fn recorded_writer<'a>(old: &Meta<'a>, new: &Meta<'a>) ->
         .max_by_key(|entry| entry.time)
 }
 
-pub(in crate::compare) fn by_writer<'a>(meta: &Meta<'a>) -> HashMap<(&'a str, &'a str, &'a str), ManagedFieldsEntry<'a>> {
+pub(in crate::compare) fn by_writer<'a>(
+    meta: &Meta<'a>,
+) -> HashMap<(&'a str, &'a str, &'a str), ManagedFieldsEntry<'a>> {
     entries(meta).map(|entry| (entry.who(), entry)).collect()
 }
 
