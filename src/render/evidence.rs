@@ -1,15 +1,32 @@
 //! Words what backs a problem up: its cost, and its last writes.
 
-use super::problem::{Problem, short_name};
+use super::problem::{Activity, Problem, short_name};
 use super::prose::{NAMES_SHOWN, Prose, bytes, counted, duration, measure, percent};
 use super::view::View;
-use crate::report::{Cost, RecentWrite};
+use crate::report::{Cost, Finding, RecentWrite};
 
-/// What it costs an hour where it is running, and what it has cost in all.
+/// An hourly cost that is worked out from less than this would make a burst look like a lasting load.
+const SHORTEST_MINUTES: f64 = 5.0;
+
+/// The cost at the pace that a finding kept while it went on, unless it was only a burst.
+fn past_cost(finding: &Finding) -> Option<Cost> {
+    let minutes = finding.last_seen.duration_since(finding.first_seen).as_secs_f64() / 60.0;
+    (minutes >= SHORTEST_MINUTES).then(|| {
+        let mut past = finding.clone();
+        past.set_rate(finding.count as f64 / minutes);
+        past.cost
+    })
+}
+
+/// What it costs an hour, or did, and what it has cost in all.
 pub fn cost(problem: &Problem<'_>, view: &View<'_>) -> Prose {
-    let running = problem.findings.iter().filter(|f| f.is_running(view.origin.now));
-    let hourly =
-        |of: fn(&Cost) -> f64| Some(running.clone().map(|f| of(&f.cost)).sum()).filter(|sum| *sum > 0.0);
+    let findings = problem.findings.iter();
+    let (costs, hour): (Vec<_>, _) = if problem.activity == Activity::Running {
+        (findings.filter(|f| f.is_running(view.origin.now)).map(|f| f.cost).collect(), "an hour")
+    } else {
+        (findings.filter_map(|f| past_cost(f)).collect(), "an hour while it went on")
+    };
+    let hourly = |of: fn(&Cost) -> f64| Some(costs.iter().map(of).sum()).filter(|sum| *sum > 0.0);
     let total = |of: fn(&Cost) -> u64| Some(problem.sum(|f| of(&f.cost))).filter(|sum| *sum > 0);
     let an_hour = [
         hourly(|cost| cost.requests_per_hour).map(|requests| format!("{} requests", measure(requests))),
@@ -19,7 +36,7 @@ pub fn cost(problem: &Problem<'_>, view: &View<'_>) -> Prose {
         total(|cost| cost.stored_bytes).map(|stored| format!("{} stored", bytes(stored as f64))),
         total(|cost| cost.rollouts).map(|rollouts| format!("{} started", counted(rollouts, "rollout"))),
     ];
-    let clauses = [(an_hour, "an hour"), (in_all, "in all")].into_iter().filter_map(|(parts, span)| {
+    let clauses = [(an_hour, hour), (in_all, "in all")].into_iter().filter_map(|(parts, span)| {
         let parts: Vec<_> = parts.into_iter().flatten().collect();
         (!parts.is_empty()).then(|| format!("{} {span}", parts.join(" and ")))
     });

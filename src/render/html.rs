@@ -19,6 +19,8 @@ const WORST_SHOWN: usize = 10;
 /// A flood of low severity may be just what the reader is looking for.
 const BUSIEST_SHOWN: usize = 3;
 const CARDS_OPEN: usize = 5;
+/// A timeline and the last writes are most of a problem's size, and a browser has to load them all.
+const CARDS_WITH_EVIDENCE: usize = 500;
 
 pub fn render(view: &View<'_>) -> String {
     html! {
@@ -94,17 +96,22 @@ fn problems(view: &View<'_>) -> Markup {
             input #filter type="search" aria-label="Filter" placeholder="Filter by controller, namespace, field…";
         }
         @for (place, problem) in view.problems.iter().enumerate() {
-            (details(problem, view, place < CARDS_OPEN))
+            @if place == CARDS_WITH_EVIDENCE {
+                p.note { "From here on, timelines and last writes are left out. Make a report with filters to see them." }
+            }
+            (details(problem, view, place))
         }
     }
 }
 
-fn details(problem: &Problem<'_>, view: &View<'_>, open: bool) -> Markup {
+fn details(problem: &Problem<'_>, view: &View<'_>, place: usize) -> Markup {
     let (card, status) = (Card::of(problem, view), problem.status());
+    let has_evidence = place < CARDS_WITH_EVIDENCE;
+    let chart = has_evidence.then(|| Chart::of(&problem.findings, view.origin, Timeline::STEPS)).flatten();
     // For the filter, since the card names only a few.
     let namespaces = Vec::from_iter(problem.namespaces()).join(" ");
     html! {
-        details.problem.(status) open[open] data-namespaces=(printable(&namespaces)) {
+        details.problem.(status) open[place < CARDS_OPEN] data-namespaces=(printable(&namespaces)) {
             summary {
                 span.badge { (status) } " "
                 span.title {
@@ -118,11 +125,11 @@ fn details(problem: &Problem<'_>, view: &View<'_>, open: bool) -> Markup {
                     dt { (label) " " }
                     dd { @for line in lines { div { (line) " " } } }
                 }
-                @if let Some(chart) = Chart::of(&problem.findings, view.origin, Timeline::STEPS) {
+                @if let Some(chart) = chart {
                     dt { "timeline " }
                     dd { (chart) }
                 }
-                @if !card.recent.is_empty() {
+                @if has_evidence && !card.recent.is_empty() {
                     dt { "last writes " }
                     dd.recent { @for write in &card.recent { div { (write) " " } } }
                 }

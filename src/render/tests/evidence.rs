@@ -132,3 +132,20 @@ fn the_command_in_a_bug_report_suits_the_source_and_the_pace() {
         assert!(shown.contains(command), "{shown}");
     }
 }
+
+#[test]
+fn a_loop_that_is_over_has_the_cost_of_its_own_pace() {
+    let report = report_of([Finding { ended: true, rate_per_minute: 0.0, ..route_loop("one") }]);
+    let text = words(&show(&report, Format::Text));
+    assert!(text.contains("1,803 requests and 721 kB stored an hour while it went on"), "{text}");
+}
+
+#[test]
+fn a_page_of_very_many_problems_says_where_its_evidence_ends() {
+    let loops = (0..502).map(|n| Finding { resource: format!("kind{n}s"), ..route_loop("one") });
+    let page = show(&report_of(loops), Format::Html);
+    assert_eq!(
+        ["<svg", "From here on", "<details class"].map(|part| page.matches(part).count()),
+        [500, 1, 502]
+    );
+}
