@@ -2,95 +2,54 @@
 
 use std::borrow::Cow;
 
-use jiff::Timestamp;
-use serde::Deserialize;
-use sonic_rs::{JsonValueTrait as _, LazyValue};
-
 use super::event::{AuditEvent, Parsed, ends_write};
+use crate::compare::Json;
 use crate::sources::audit_log::find::labels::aks_cluster;
 
-/// A column that holds an object, or that object as a string, as `az monitor log-analytics query` prints it.
-type DynamicColumn<'a> = Option<LazyValue<'a>>;
+/// The columns that hold text, with the member that each stands for.
+const TEXT_COLUMNS: &[(&str, &str)] = &[
+    ("Level", "level"),
+    ("AuditId", "auditID"),
+    ("Stage", "stage"),
+    ("RequestUri", "requestURI"),
+    ("Verb", "verb"),
+    ("UserAgent", "userAgent"),
+    ("RequestReceivedTime", "requestReceivedTimestamp"),
+    ("StageReceivedTime", "stageTimestamp"),
+];
+/// Those that hold an object, or that object as a string, as `az monitor log-analytics query` prints it.
+const OBJECT_COLUMNS: &[(&str, &str)] = &[
+    ("User", "user"),
+    ("ImpersonatedUser", "impersonatedUser"),
+    ("ObjectRef", "objectRef"),
+    ("ResponseStatus", "responseStatus"),
+    ("RequestObject", "requestObject"),
+    ("ResponseObject", "responseObject"),
+    ("Annotations", "annotations"),
+];
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct AksRow<'a> {
-    #[serde(borrow, default)]
-    level: Cow<'a, str>,
-    #[serde(borrow)]
-    audit_id: Cow<'a, str>,
-    #[serde(borrow)]
-    stage: Cow<'a, str>,
-    #[serde(borrow, default)]
-    request_uri: Cow<'a, str>,
-    #[serde(borrow)]
-    verb: Cow<'a, str>,
-    #[serde(borrow)]
-    user: DynamicColumn<'a>,
-    #[serde(borrow)]
-    impersonated_user: DynamicColumn<'a>,
-    #[serde(borrow, default)]
-    user_agent: Cow<'a, str>,
-    #[serde(borrow)]
-    object_ref: DynamicColumn<'a>,
-    #[serde(borrow)]
-    response_status: DynamicColumn<'a>,
-    #[serde(borrow)]
-    request_object: DynamicColumn<'a>,
-    #[serde(borrow)]
-    response_object: DynamicColumn<'a>,
-    #[serde(borrow)]
-    annotations: DynamicColumn<'a>,
-    request_received_time: Timestamp,
-    stage_received_time: Option<Timestamp>,
-    #[serde(borrow, default, rename = "_ResourceId")]
-    resource_id: Cow<'a, str>,
-}
-
-pub fn parse<R>(text: &[u8], found: impl FnOnce(Parsed<'_, '_>) -> R) -> R {
-    let Ok(row) = sonic_rs::from_slice::<AksRow<'_>>(text) else {
-        return found(Parsed::Damaged);
-    };
-    if !ends_write(row.stage.as_bytes(), row.verb.as_bytes()) {
-        return found(Parsed::Other(row.stage_received_time.unwrap_or(row.request_received_time)));
+pub fn parse<R>(row: &Json<'_>, found: impl FnOnce(Parsed<'_, '_>) -> R) -> R {
+    let mut objects: Vec<(&str, Json<'_>)> = Vec::with_capacity(OBJECT_COLUMNS.len());
+    // The event borrows from these, so they must outlive it.
+    let unquoted: Vec<Option<Cow<'_, str>>>;
+    let (mut event, mut is_sound) = (AuditEvent::default(), true);
+    for (column, value) in row.members() {
+        let member_in = |columns: &[(&str, &'static str)]| Some(columns.iter().find(|it| it.0 == column)?.1);
+        if matches!(value.raw_str(), Some("" | "None")) {
+        } else if let Some(member) = member_in(TEXT_COLUMNS) {
+            is_sound &= event.set(member, value).is_some();
+        } else if let Some(member) = member_in(OBJECT_COLUMNS) {
+            objects.push((member, value));
+        } else if column == "_ResourceId" {
+            event.cluster = value.as_str().and_then(|id| aks_cluster(&id)).map(Cow::Owned);
+        }
     }
-    match row.event() {
-        Some(event) => found(Parsed::Write(&event)),
-        None => found(Parsed::Damaged),
+    if ends_write(event.stage.as_bytes(), event.verb.as_bytes()) {
+        unquoted = objects.iter().map(|(_, value)| value.as_str()).collect();
+        for ((member, value), text) in objects.into_iter().zip(&unquoted) {
+            // A body that was cut short stays a string, and so counts as not logged.
+            is_sound &= event.set(member, text.as_deref().and_then(Json::parse).unwrap_or(value)).is_some();
+        }
     }
-}
-
-impl AksRow<'_> {
-    fn event(&self) -> Option<AuditEvent<'_>> {
-        let response_object = read(self.response_object.as_ref());
-        Some(AuditEvent {
-            level: Cow::Borrowed(&self.level),
-            audit_id: Cow::Borrowed(&self.audit_id),
-            stage: Cow::Borrowed(&self.stage),
-            request_uri: Cow::Borrowed(&self.request_uri),
-            verb: Cow::Borrowed(&self.verb),
-            user: read(self.user.as_ref())?,
-            impersonated_user: read(self.impersonated_user.as_ref()),
-            user_agent: Cow::Borrowed(&self.user_agent),
-            object_ref: read(self.object_ref.as_ref()),
-            response_status: Some(read(self.response_status.as_ref())?),
-            request_object: read(self.request_object.as_ref()),
-            cut_short: response_object.is_none() && self.response_object.as_ref().and_then(text).is_some(),
-            response_object,
-            annotations: read(self.annotations.as_ref()),
-            request_received_timestamp: self.request_received_time,
-            stage_timestamp: self.stage_received_time,
-            cluster: aks_cluster(&self.resource_id),
-            ..AuditEvent::default()
-        })
-    }
-}
-
-/// `None` for a column that is empty, cut short, or replaced by `skipped-too-big-size-object`.
-fn read<'a, T: Deserialize<'a>>(column: Option<&'a LazyValue<'_>>) -> Option<T> {
-    sonic_rs::from_str(text(column?)?).ok()
-}
-
-fn text<'a>(column: &'a LazyValue<'_>) -> Option<&'a str> {
-    Some(column.as_str().unwrap_or(column.as_raw_str())).filter(|text| !matches!(*text, "" | "None" | "null"))
+    found(if is_sound { event.classify() } else { Parsed::Damaged })
 }

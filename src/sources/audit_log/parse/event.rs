@@ -3,9 +3,6 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
-use sonic_rs::LazyValue;
 
 use crate::compare::Json;
 use crate::sources::audit_log::logged_write::AuditLevel;
@@ -26,147 +23,171 @@ pub enum Parsed<'e, 'a> {
     Write(&'e AuditEvent<'a>),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// A member that the event lacks is empty.
+#[derive(Default)]
 pub struct AuditEvent<'a> {
-    #[serde(borrow, default)]
-    pub level: Cow<'a, str>,
-    /// OpenShift Logging moves the level here, and puts a severity in its place.
-    #[serde(borrow, default, rename = "k8s_audit_level")]
-    pub openshift_level: Cow<'a, str>,
-    #[serde(borrow, rename = "auditID")]
+    /// Whether the policy's level is `Request`. The other levels show in the bodies that the event has.
+    pub logs_request: bool,
     pub audit_id: Cow<'a, str>,
-    #[serde(borrow)]
     pub stage: Cow<'a, str>,
-    #[serde(borrow, default, rename = "requestURI")]
     pub request_uri: Cow<'a, str>,
-    #[serde(borrow)]
     pub verb: Cow<'a, str>,
-    #[serde(borrow)]
-    pub user: LoggedUser<'a>,
-    #[serde(borrow)]
-    pub impersonated_user: Option<LoggedUser<'a>>,
-    #[serde(borrow, default)]
+    pub user: Option<Cow<'a, str>>,
+    pub impersonated_user: Option<Cow<'a, str>>,
     pub user_agent: Cow<'a, str>,
-    #[serde(borrow)]
     pub object_ref: Option<LoggedRef<'a>>,
-    #[serde(borrow)]
-    pub response_status: Option<ResponseStatus<'a>>,
-    #[serde(borrow)]
-    pub request_object: Option<LazyValue<'a>>,
-    #[serde(borrow)]
-    pub response_object: Option<LazyValue<'a>>,
-    pub request_received_timestamp: Timestamp,
-    pub stage_timestamp: Option<Timestamp>,
-    #[serde(borrow)]
-    pub annotations: Option<LazyValue<'a>>,
-    pub openshift: Option<OpenShiftLabels>,
+    pub status: Option<ResponseStatus<'a>>,
+    /// An object, or for a JSON Patch a list.
+    pub request: Option<Json<'a>>,
+    pub response: Option<Json<'a>>,
+    pub received: Option<Timestamp>,
+    pub logged: Option<Timestamp>,
+    pub annotations: Option<Json<'a>>,
     /// Where the event itself names its cluster.
-    #[serde(skip)]
-    pub cluster: Option<String>,
-    /// The platform dropped its objects for their size.
-    #[serde(skip)]
+    pub cluster: Option<Cow<'a, str>>,
+    /// The platform cut it off, or replaced its response.
     pub cut_short: bool,
 }
 
-#[derive(Deserialize)]
-pub struct OpenShiftLabels {
-    pub cluster_id: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-pub struct LoggedUser<'a> {
-    #[serde(borrow, default)]
-    pub username: Cow<'a, str>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Default)]
 pub struct LoggedRef<'a> {
-    #[serde(borrow)]
     pub api_group: Cow<'a, str>,
-    #[serde(borrow)]
     pub resource: Cow<'a, str>,
-    #[serde(borrow)]
     pub subresource: Cow<'a, str>,
-    #[serde(borrow)]
     pub namespace: Cow<'a, str>,
-    #[serde(borrow)]
     pub name: Cow<'a, str>,
-    #[serde(borrow)]
     pub uid: Cow<'a, str>,
-    #[serde(borrow)]
     pub resource_version: Cow<'a, str>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default)]
 pub struct ResponseStatus<'a> {
-    #[serde(deserialize_with = "status_code")]
     pub code: u16,
-    #[serde(borrow)]
     pub reason: Cow<'a, str>,
-    #[serde(borrow)]
     pub message: Cow<'a, str>,
-    pub details: Option<StatusDetails>,
-}
-
-#[derive(Deserialize)]
-pub struct StatusDetails {
-    pub name: Option<String>,
-    /// Of a DELETE, the uid that went.
-    pub uid: Option<String>,
+    /// Of a DELETE it has the uid that went, and of a failure the name.
+    pub details: Option<Json<'a>>,
 }
 
 impl<'a> AuditEvent<'a> {
-    pub fn logged(&self) -> Timestamp {
-        self.stage_timestamp.unwrap_or(self.request_received_timestamp)
+    /// Takes in one member of an event as the API server spells it. `None` if its value makes no sense.
+    pub fn set(&mut self, key: &str, value: Json<'a>) -> Option<()> {
+        let user = || value.is_object().then(|| string_at(&value, "username"));
+        match key {
+            _ if value.is_null() => {}
+            // OpenShift Logging moves the level, and puts a severity in its place.
+            "level" | "k8s_audit_level" => self.logs_request |= value.raw_str() == Some("Request"),
+            "auditID" => self.audit_id = value.as_str()?,
+            "stage" => self.stage = value.as_str()?,
+            "requestURI" => self.request_uri = value.as_str()?,
+            "verb" => self.verb = value.as_str()?,
+            "user" => self.user = Some(user()?),
+            "impersonatedUser" => self.impersonated_user = Some(user()?),
+            "userAgent" => self.user_agent = value.as_str()?,
+            "objectRef" => self.object_ref = Some(LoggedRef::of(&value)?),
+            "responseStatus" => self.status = Some(ResponseStatus::of(&value)?),
+            "requestObject" => self.request = Some(value).filter(|it| it.is_object() || it.is_list()),
+            "responseObject" if value.is_object() => self.response = Some(value),
+            // AKS puts a string in place of an object that is too large.
+            "responseObject" => self.cut_short = true,
+            "requestReceivedTimestamp" => self.received = Some(value.as_str()?.parse().ok()?),
+            "stageTimestamp" => self.logged = Some(value.as_str()?.parse().ok()?),
+            "annotations" => self.annotations = Some(value),
+            "openshift" => self.cluster = value.get("cluster_id").and_then(|id| id.as_str()),
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// When it was logged.
+    pub fn time(&self) -> Timestamp {
+        self.logged.or(self.received).unwrap_or_default()
     }
 
     pub fn classify(&self) -> Parsed<'_, 'a> {
-        if ends_write(self.stage.as_bytes(), self.verb.as_bytes()) {
-            Parsed::Write(self)
+        let lacks_text = [&self.audit_id, &self.stage, &self.verb].iter().any(|text| text.is_empty());
+        if lacks_text || self.received.is_none() {
+            Parsed::Damaged
+        } else if !ends_write(self.stage.as_bytes(), self.verb.as_bytes()) {
+            Parsed::Other(self.time())
+        } else if self.user.is_none() {
+            Parsed::Damaged
         } else {
-            Parsed::Other(self.logged())
+            Parsed::Write(self)
         }
-    }
-
-    /// An object, or for a JSON Patch a list. AKS puts a string in place of one that is too large.
-    pub fn request(&self) -> Option<Json<'a>> {
-        Json::new(self.request_object.clone()?).filter(|body| body.is_object() || body.is_list())
-    }
-
-    pub fn response(&self) -> Option<Json<'a>> {
-        Json::new(self.response_object.clone()?).filter(Json::is_object)
     }
 
     /// Whatever the policy says, there is no body in an event that was cut short, or in kube-apiserver's
     /// copy of a request to an aggregated server.
     pub fn shown_level(&self) -> AuditLevel {
-        match self.response() {
+        match self.response {
             Some(_) => AuditLevel::RequestResponse,
-            None if self.level == "Request" || self.openshift_level == "Request" => AuditLevel::Request,
+            None if self.logs_request => AuditLevel::Request,
             None => AuditLevel::Metadata,
         }
     }
 
     /// Whether the response was to be logged, and the platform or the server dropped it for its size.
     pub fn lost_response(&self) -> bool {
-        let replaced = || self.response_object.clone().and_then(Json::new).is_some_and(|it| it.is_string());
-        let truncated = || self.annotation("audit.k8s.io/truncated").is_some();
-        self.response().is_none() && (self.cut_short || replaced() || truncated())
+        self.response.is_none() && (self.cut_short || self.is_truncated())
     }
 
-    pub fn annotation(&self, key: &str) -> Option<Json<'a>> {
-        Json::new(self.annotations.clone()?)?.get(key)
+    pub fn is_truncated(&self) -> bool {
+        self.has_annotation("audit.k8s.io/truncated")
+    }
+
+    pub fn has_annotation(&self, key: &str) -> bool {
+        self.annotations.as_ref().is_some_and(|all| all.get(key).is_some())
     }
 }
 
-/// Stores that keep every number as a float, or every value as text, give `200.0` and `"200"`.
-pub fn status_code<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u16, D::Error> {
-    let value = LazyValue::deserialize(deserializer)?;
-    let text = value.as_raw_str().trim_matches('"');
-    text.strip_suffix(".0").unwrap_or(text).parse().map_err(D::Error::custom)
+impl<'a> LoggedRef<'a> {
+    fn of(json: &Json<'a>) -> Option<Self> {
+        let mut target = Self::default();
+        for (key, value) in json.members().filter(|(_, value)| !value.is_null()) {
+            *match &*key {
+                "apiGroup" => &mut target.api_group,
+                "resource" => &mut target.resource,
+                "subresource" => &mut target.subresource,
+                "namespace" => &mut target.namespace,
+                "name" => &mut target.name,
+                "uid" => &mut target.uid,
+                "resourceVersion" => &mut target.resource_version,
+                _ => continue,
+            } = value.as_str().unwrap_or(value.text().into());
+        }
+        json.is_object().then_some(target)
+    }
+}
+
+impl<'a> ResponseStatus<'a> {
+    /// From a `Status` of Kubernetes or of gRPC.
+    pub fn of(json: &Json<'a>) -> Option<Self> {
+        let mut status = Self::default();
+        for (key, value) in json.members() {
+            match &*key {
+                "code" => {
+                    // Stores that keep every number as a float, or every value as text, give `200.0` and `"200"`.
+                    let text = value.raw_str().unwrap_or(value.text());
+                    status.code = text.strip_suffix(".0").unwrap_or(text).parse().ok()?;
+                }
+                "reason" => status.reason = value.as_str().unwrap_or_default(),
+                "message" => status.message = value.as_str().unwrap_or_default(),
+                "details" => status.details = Some(value),
+                _ => {}
+            }
+        }
+        json.is_object().then_some(status)
+    }
+
+    pub fn detail(&self, key: &str) -> Option<Cow<'a, str>> {
+        self.details.as_ref()?.get(key)?.as_str()
+    }
+}
+
+/// The member `key` if it is a string, else the empty string.
+pub fn string_at<'a>(object: &Json<'a>, key: &str) -> Cow<'a, str> {
+    object.get(key).and_then(|value| value.as_str()).unwrap_or_default()
 }
 
 pub fn ends_write(stage: &[u8], verb: &[u8]) -> bool {

@@ -3,174 +3,109 @@
 use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
-use sonic_rs::LazyValue;
 
-use super::event::{AuditEvent, LoggedRef, LoggedUser, Parsed, ResponseStatus, ends_write, status_code};
+use super::event::{AuditEvent, LoggedRef, Parsed, ResponseStatus, ends_write, string_at};
 use crate::compare::Json;
 
 /// An object that is at most this much older than a PATCH may have been created by it. Creation times
 /// are whole seconds. The replay takes a create of an object that it already knows for an update.
 const CREATED_WITHIN: SignedDuration = SignedDuration::from_secs(2);
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct GkeEntry<'a> {
-    #[serde(borrow)]
-    proto_payload: GkePayload<'a>,
-    timestamp: Timestamp,
-    #[serde(borrow, default)]
-    insert_id: Cow<'a, str>,
-    #[serde(borrow)]
-    operation: Option<GkeOperation<'a>>,
-    #[serde(borrow, default)]
-    resource: GkeResource<'a>,
-    /// The event's annotations.
-    #[serde(borrow)]
-    labels: Option<LazyValue<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct GkePayload<'a> {
-    #[serde(borrow)]
-    service_name: Cow<'a, str>,
-    #[serde(borrow)]
-    method_name: Cow<'a, str>,
-    #[serde(borrow)]
-    resource_name: Cow<'a, str>,
-    #[serde(borrow)]
-    authentication_info: GkeCaller<'a>,
-    #[serde(borrow)]
-    request_metadata: GkeCaller<'a>,
-    #[serde(borrow)]
-    status: GrpcStatus<'a>,
-    #[serde(borrow)]
-    request: Option<LazyValue<'a>>,
-    #[serde(borrow)]
-    response: Option<LazyValue<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct GkeCaller<'a> {
-    #[serde(borrow)]
-    principal_email: Cow<'a, str>,
-    #[serde(borrow)]
-    caller_supplied_user_agent: Cow<'a, str>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct GrpcStatus<'a> {
-    #[serde(deserialize_with = "status_code")]
-    code: u16,
-    #[serde(borrow)]
-    message: Cow<'a, str>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct GkeOperation<'a> {
-    #[serde(borrow)]
-    id: Cow<'a, str>,
-    first: bool,
-    last: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct GkeResource<'a> {
-    #[serde(borrow)]
-    labels: GkeCluster<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct GkeCluster<'a> {
-    #[serde(borrow)]
-    project_id: Cow<'a, str>,
-    #[serde(borrow)]
-    location: Cow<'a, str>,
-    #[serde(borrow)]
-    cluster_name: Cow<'a, str>,
-}
-
-pub fn parse<R>(text: &[u8], found: impl FnOnce(Parsed<'_, '_>) -> R) -> R {
-    let Ok(entry) = sonic_rs::from_slice::<GkeEntry<'_>>(text) else {
+pub fn parse<R>(entry: &Json<'_>, found: impl FnOnce(Parsed<'_, '_>) -> R) -> R {
+    let [payload, time, operation, insert_id, resource, labels] =
+        members(entry, ["protoPayload", "timestamp", "operation", "insertId", "resource", "labels"]);
+    let (Some(payload), Some(time)) = (payload, time.and_then(|it| it.raw_str()?.parse().ok())) else {
         return found(Parsed::Damaged);
     };
-    if entry.proto_payload.service_name != "k8s.io" {
+    let [service, method] = members(&payload, ["serviceName", "methodName"]).map(|it| it?.raw_str());
+    let (Some("k8s.io"), Some(method)) = (service, method) else {
         return found(Parsed::OtherService);
-    }
-    let begins = entry.operation.as_ref().is_some_and(|it| it.first && !it.last);
-    let stage = if begins { "RequestReceived" } else { "ResponseComplete" };
-    let verb = entry.proto_payload.method_name.rsplit('.').next().unwrap_or_default();
+    };
+    let [id, first, last] = operation.map(|it| members(&it, ["id", "first", "last"])).unwrap_or_default();
+    let is_set = |flag: Option<Json<'_>>| flag.is_some_and(|it| it.text() == "true");
+    let stage = if is_set(first) && !is_set(last) { "RequestReceived" } else { "ResponseComplete" };
+    let verb = method.rsplit('.').next().unwrap_or_default();
     if !ends_write(stage.as_bytes(), verb.as_bytes()) {
-        return found(Parsed::Other(entry.timestamp));
+        return found(Parsed::Other(time));
     }
-    found(Parsed::Write(&entry.event(stage, verb)))
+    let resource_name = string_at(&payload, "resourceName");
+    let mut event = AuditEvent {
+        audit_id: id.or(insert_id).and_then(|it| it.as_str()).unwrap_or_default(),
+        stage: stage.into(),
+        verb: verb.into(),
+        object_ref: object_ref(&resource_name),
+        received: Some(time),
+        annotations: labels,
+        cluster: resource.and_then(|it| cluster(&it)).map(Into::into),
+        ..AuditEvent::default()
+    };
+    let is_sound = read_payload(&mut event, &payload, time).is_some();
+    found(if is_sound { event.classify() } else { Parsed::Damaged })
 }
 
-impl GkeEntry<'_> {
-    fn event<'a>(&'a self, stage: &'a str, verb: &'a str) -> AuditEvent<'a> {
-        let payload = &self.proto_payload;
-        let GkeCluster { project_id, location, cluster_name } = &self.resource.labels;
-        let mut event = AuditEvent {
-            audit_id: Cow::Borrowed(self.operation.as_ref().map_or(&self.insert_id, |it| &it.id)),
-            stage: stage.into(),
-            verb: verb.into(),
-            user: LoggedUser { username: Cow::Borrowed(&payload.authentication_info.principal_email) },
-            user_agent: Cow::Borrowed(&payload.request_metadata.caller_supplied_user_agent),
-            object_ref: object_ref(&payload.resource_name),
-            request_received_timestamp: self.timestamp,
-            annotations: self.labels.clone(),
-            cluster: (!cluster_name.is_empty()).then(|| format!("{project_id}/{location}/{cluster_name}")),
-            ..AuditEvent::default()
-        };
-        if event.annotation("command.gke.io/dryRun").is_some() {
-            event.request_uri = "?dryRun=All".into();
-        }
-        if event.annotation("audit.k8s.io/truncated").is_none() {
-            (event.request_object, event.response_object) =
-                (payload.request.clone(), payload.response.clone());
-        }
-        let sent = event.request().filter(|_| verb == "update");
-        let version = sent.and_then(|sent| sent.at(&["metadata", "resourceVersion"])?.raw_str());
-        if let (Some(target), Some(version)) = (&mut event.object_ref, version) {
-            target.resource_version = version.into();
-        }
-        event.response_status = Some(self.status(verb, event.response()));
-        event
+fn read_payload<'a>(event: &mut AuditEvent<'a>, payload: &Json<'a>, time: Timestamp) -> Option<()> {
+    let [caller, client, grpc, request, response] =
+        members(payload, ["authenticationInfo", "requestMetadata", "status", "request", "response"]);
+    event.user = Some(caller.map(|it| string_at(&it, "principalEmail")).unwrap_or_default());
+    event.user_agent = client.map(|it| string_at(&it, "callerSuppliedUserAgent")).unwrap_or_default();
+    if event.has_annotation("command.gke.io/dryRun") {
+        event.request_uri = "?dryRun=All".into();
     }
+    if !event.is_truncated() {
+        (event.request, event.response) = (request, response.filter(Json::is_object));
+    }
+    let sent = event.request.as_ref().filter(|_| event.verb == "update");
+    let version = sent.and_then(|sent| sent.at(&["metadata", "resourceVersion"])?.as_str());
+    if let (Some(target), Some(version)) = (&mut event.object_ref, version) {
+        target.resource_version = version;
+    }
+    let grpc = grpc.map_or(Some(ResponseStatus::default()), |it| ResponseStatus::of(&it))?;
+    event.status = Some(status(event, grpc, time));
+    Some(())
+}
 
-    /// The `Status` that the server answered with says more than the gRPC code, where it was logged.
-    fn status<'a>(&'a self, verb: &str, response: Option<Json<'a>>) -> ResponseStatus<'a> {
-        let grpc = &self.proto_payload.status;
-        let answer = response.clone().filter(|it| it.word("kind") == "Status");
-        let mut status: ResponseStatus<'a> =
-            answer.and_then(|it| sonic_rs::from_str(it.text()).ok()).unwrap_or_default();
-        let is_new = || {
-            let created: Timestamp = response?.get("metadata")?.word("creationTimestamp").parse().ok()?;
-            Some(self.timestamp.duration_since(created) <= CREATED_WITHIN)
+/// The `Status` that the server answered with says more than the gRPC code, where it was logged.
+fn status<'a>(event: &AuditEvent<'a>, grpc: ResponseStatus<'a>, time: Timestamp) -> ResponseStatus<'a> {
+    let answer = event.response.as_ref().filter(|it| it.word("kind") == "Status");
+    let mut status = answer.and_then(ResponseStatus::of).unwrap_or_default();
+    let is_new = || {
+        let created = event.response.as_ref()?.get("metadata")?.word("creationTimestamp").parse().ok()?;
+        Some(time.duration_since(created) <= CREATED_WITHIN)
+    };
+    if status.code == 0 {
+        status.message = grpc.message;
+        status.code = match grpc.code {
+            0 if event.verb == "patch" && is_new() == Some(true) => 201,
+            0 => 200,
+            3 => 422,
+            5 => 404,
+            6 | 10 => 409,
+            7 => 403,
+            8 => 429,
+            9 | 11 => 400,
+            16 => 401,
+            _ => 500,
         };
-        if status.code == 0 {
-            status.message = Cow::Borrowed(&grpc.message);
-            status.code = match grpc.code {
-                0 if verb == "patch" && is_new() == Some(true) => 201,
-                0 => 200,
-                3 => 422,
-                5 => 404,
-                6 | 10 => 409,
-                7 => 403,
-                8 => 429,
-                9 | 11 => 400,
-                16 => 401,
-                _ => 500,
-            };
-        }
-        status
     }
+    status
+}
+
+/// `PROJECT/LOCATION/NAME`.
+fn cluster(resource: &Json<'_>) -> Option<String> {
+    let [project, location, name] =
+        members(&resource.get("labels")?, ["project_id", "location", "cluster_name"]).map(|it| it?.raw_str());
+    Some([project?, location?, name?].join("/"))
+}
+
+/// The values of these keys, in one pass over the object.
+fn members<'a, const N: usize>(object: &Json<'a>, keys: [&str; N]) -> [Option<Json<'a>>; N] {
+    let mut values = [const { None }; N];
+    for (key, value) in object.members().filter(|(_, value)| !value.is_null()) {
+        if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
+            values[index] = Some(value);
+        }
+    }
+    values
 }
 
 /// From `GROUP/VERSION[/namespaces/NS]/RESOURCE[/NAME[/SUBRESOURCE]]`.

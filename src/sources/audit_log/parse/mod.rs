@@ -11,6 +11,7 @@ pub mod writes;
 
 use super::find::EventFinder;
 use super::find::entry::{EntryForm, EventSchema, LogEntry};
+use crate::compare::Json;
 use event::{AuditEvent, Parsed};
 
 /// How many times over an event may be quoted, by one log shipper after another.
@@ -60,8 +61,9 @@ fn within_quotes<E>(
 fn object<R>(schema: EventSchema, text: &[u8], found: impl FnOnce(Parsed<'_, '_>) -> R) -> R {
     match schema {
         EventSchema::Native => native(text, false, found),
-        EventSchema::Gke => gke::parse(text, found),
-        EventSchema::AksTable => aks_table::parse(text, found),
+        EventSchema::Gke if let Some(entry) = json(text) => gke::parse(&entry, found),
+        EventSchema::AksTable if let Some(row) = json(text) => aks_table::parse(&row, found),
+        _ => found(Parsed::Damaged),
     }
 }
 
@@ -69,10 +71,12 @@ fn native<R>(text: &[u8], cut_short: bool, found: impl FnOnce(Parsed<'_, '_>) ->
     if let Some(skimmed) = skim::skim(text) {
         return found(skimmed);
     }
-    let Ok(mut event) = sonic_rs::from_slice::<AuditEvent<'_>>(text) else {
-        return found(Parsed::Damaged);
-    };
-    event.cluster = event.openshift.take().and_then(|labels| labels.cluster_id);
-    event.cut_short = cut_short;
-    found(event.classify())
+    let mut event = AuditEvent { cut_short, ..AuditEvent::default() };
+    let is_sound =
+        json(text).is_some_and(|json| json.members().all(|(key, value)| event.set(&key, value).is_some()));
+    found(if is_sound { event.classify() } else { Parsed::Damaged })
+}
+
+fn json(text: &[u8]) -> Option<Json<'_>> {
+    Json::parse(str::from_utf8(text).ok()?)
 }

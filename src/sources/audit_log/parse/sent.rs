@@ -18,7 +18,7 @@ pub fn of<'a>(
     if write.based_on.is_some_and(|base| base != version) {
         return None;
     }
-    let request = event.request()?;
+    let request = event.request.clone()?;
     let (format, body) = match &*event.verb {
         "update" => (SentFormat::DefaultedObject, request.text().into()),
         _ => (patch_format(&request, write), without_gke_type(&request)?),
@@ -59,8 +59,7 @@ fn webhook_patches<'a>(event: &AuditEvent<'_>) -> Vec<(String, Cow<'a, str>)> {
         let call = Json::parse(&text)?;
         Some((turn, (call.word("webhook").to_owned(), call.get("patch")?.text().to_owned().into())))
     };
-    let annotations = event.annotations.clone().and_then(Json::new);
-    let mut patches: Vec<_> = annotations.iter().flat_map(Json::members).filter_map(patch).collect();
+    let mut patches: Vec<_> = event.annotations.iter().flat_map(Json::members).filter_map(patch).collect();
     patches.sort_by_key(|(turn, _)| *turn);
     patches.into_iter().map(|(_, patch)| patch).collect()
 }

@@ -15,9 +15,8 @@ pub fn of<'a>(
     cluster: ClusterId,
     watch: &Watch,
 ) -> impl Iterator<Item = LoggedWrite<Cow<'a, str>>> + use<'a> {
-    let response = event.response();
     let (audit_id, verb, level) = (&*event.audit_id, &*event.verb, event.shown_level());
-    let writes = request(event, watch).map(|write| write.with_response(response.as_ref()));
+    let writes = request(event, watch).map(|write| write.with_response(event.response.as_ref()));
     writes.into_iter().flatten().map(move |mut write| {
         write.sent = sent::of(event, &write);
         let item = if verb == "deletecollection" { &*write.name } else { "" };
@@ -33,7 +32,7 @@ pub fn of<'a>(
 /// All that does not depend on the response's body.
 fn request<'a>(event: &AuditEvent<'_>, watch: &Watch) -> Option<ObservedWrite<Cow<'a, str>>> {
     let target = event.object_ref.as_ref()?;
-    let status = event.response_status.as_ref()?;
+    let status = event.status.as_ref()?;
     let effect = effect(&event.verb, target, status, watch)?;
     let query = event.request_uri.split_once('?').unwrap_or_default().1;
     let parameter = |name: &str| {
@@ -45,17 +44,16 @@ fn request<'a>(event: &AuditEvent<'_>, watch: &Watch) -> Option<ObservedWrite<Co
         return None;
     }
     // Admission sees only the impersonated user.
-    let user = event.impersonated_user.as_ref().unwrap_or(&event.user);
+    let user = event.impersonated_user.as_ref().or(event.user.as_ref())?;
     // A Namespace is logged as if it lay in itself.
     let is_namespace = target.api_group.is_empty() && target.resource == "namespaces";
     let namespace = if is_namespace { "" } else { &target.namespace };
-    let deleted = status.details.as_ref().and_then(|it| it.uid.as_deref());
     Some(ObservedWrite {
-        microsecond: event.request_received_timestamp.as_microsecond(),
+        microsecond: event.received?.as_microsecond(),
         effect,
         verb: Some(event.verb.to_string()),
         audit_id: Some(event.audit_id.to_string()),
-        user: user.username.to_string(),
+        user: user.to_string(),
         field_manager: parameter("fieldManager"),
         user_agent: Some(event.user_agent.to_string()).filter(|agent| !agent.is_empty()),
         group: target.api_group.to_string(),
@@ -63,7 +61,7 @@ fn request<'a>(event: &AuditEvent<'_>, watch: &Watch) -> Option<ObservedWrite<Co
         subresource: target.subresource.to_string(),
         namespace: namespace.to_owned(),
         name: if effect.failed() { refused_name(event, target, status) } else { target.name.to_string() },
-        uid: deleted.unwrap_or(&target.uid).to_owned(),
+        uid: status.detail("uid").as_ref().unwrap_or(&target.uid).to_string(),
         based_on: (event.verb == "update")
             .then(|| target.resource_version.parse().ok().filter(|version| *version > 0))
             .flatten(),
@@ -83,9 +81,10 @@ fn effect(verb: &str, target: &LoggedRef<'_>, status: &ResponseStatus<'_>, watch
 
 /// A CREATE has no name in its path. The log has one only if the server got as far as reading it from the body.
 fn refused_name(event: &AuditEvent<'_>, target: &LoggedRef<'_>, status: &ResponseStatus<'_>) -> String {
-    let prefix = || Some(format!("{}*", event.request()?.at(&["metadata", "generateName"])?.raw_str()?));
+    let prefix =
+        || Some(format!("{}*", event.request.as_ref()?.at(&["metadata", "generateName"])?.raw_str()?));
     // The name in a refusal of a generated name is a new one each time.
-    let answered = || status.details.as_ref()?.name.clone().filter(|_| status.reason == "AlreadyExists");
+    let answered = || status.detail("name").map(String::from).filter(|_| status.reason == "AlreadyExists");
     if target.name.is_empty() {
         prefix().or_else(answered).unwrap_or_default()
     } else {
@@ -95,6 +94,6 @@ fn refused_name(event: &AuditEvent<'_>, target: &LoggedRef<'_>, status: &Respons
 
 /// A DELETE carries its options in its body.
 fn deletes_dry(event: &AuditEvent<'_>) -> bool {
-    let option = || event.request()?.get("dryRun");
+    let option = || event.request.as_ref()?.get("dryRun");
     event.verb.starts_with("delete") && option().is_some_and(|all| all.items().next().is_some())
 }

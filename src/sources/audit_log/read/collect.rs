@@ -75,7 +75,7 @@ impl<'a> Collector<'a> {
         (input, offset): (usize, u64),
         counts: &mut InputCounts,
     ) -> Result<(), ScanError> {
-        counts.event(event.logged());
+        counts.event(event.time());
         counts.writes += 1;
         let cluster = self.clusters.id(event.cluster.as_deref().or(cluster))?;
         for logged in writes::of(event, cluster, self.watch) {
