@@ -36,7 +36,7 @@ use crate::replay::{Replay, StateStore as _};
 use crate::report::{Dropped, Report, Seen};
 use clusters::ClusterNames;
 use judge::{SortedLog, SpillingStore};
-use read::collect::Runs;
+use read::collect::SortedRuns;
 use read::inputs;
 use sort::last_writes::{LastPuts, LastWrites};
 use sort::merge::Merge;
@@ -131,7 +131,7 @@ impl Scan<'_> {
     }
 }
 
-fn open(spill: &Spill, runs: Runs) -> io::Result<SortedLog<'_>> {
+fn open(spill: &Spill, runs: SortedRuns) -> io::Result<SortedLog<'_>> {
     Ok(SortedLog {
         last_writes: LastWrites::new(spill, runs.write_times)?,
         last_puts: LastPuts::new(spill, runs.put_times)?,

@@ -5,7 +5,7 @@ use std::io::{self, Cursor, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use super::diagnosis::Diagnosis;
+use super::diagnosis::InputDiagnosis;
 use crate::sources::audit_log::find::EventFinder;
 use crate::sources::audit_log::find::entry::{LogEntry, SkippedText};
 
@@ -36,7 +36,7 @@ pub struct Chunks {
     /// The gzip stream broke off or is damaged. What came before that was read.
     pub broken_gzip: bool,
     /// What the input seems to be, from how it begins.
-    pub diagnosis: Option<Diagnosis>,
+    pub diagnosis: Option<InputDiagnosis>,
 }
 
 impl Chunks {
@@ -85,7 +85,7 @@ impl Chunks {
             self.ended = !read.as_ref().is_ok_and(|read| *read == wanted);
             self.broken_gzip = is_broken_gzip(read, self.compressed)?;
             if self.diagnosis.is_none() {
-                self.diagnosis = Diagnosis::of(text);
+                self.diagnosis = InputDiagnosis::of(text);
                 if self.diagnosis.is_some_and(|it| it.is_container) {
                     self.ended = true;
                     return Ok(());

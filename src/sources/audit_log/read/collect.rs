@@ -14,17 +14,17 @@ use crate::sources::audit_log::logged_write::{LogPosition, LoggedWrite};
 use crate::sources::audit_log::parse::event::{AuditEvent, Parsed};
 use crate::sources::audit_log::parse::{self, writes};
 use crate::sources::audit_log::sort::last_writes::{WriteTime, WriteTimes};
-use crate::sources::audit_log::sort::merge::{Run, Sorter};
+use crate::sources::audit_log::sort::merge::{SortedRun, Sorter};
 use crate::sources::audit_log::sort::spill::Spill;
 
 /// What has been sorted.
 #[derive(Default)]
-pub struct Runs {
-    pub writes: Vec<Run<LogPosition>>,
+pub struct SortedRuns {
+    pub writes: Vec<SortedRun<LogPosition>>,
     /// When each object was written.
-    pub write_times: Vec<Run<WriteTime>>,
+    pub write_times: Vec<SortedRun<WriteTime>>,
     /// When each resourceVersion was named by a PUT whose response is not logged.
-    pub put_times: Vec<Run<WriteTime>>,
+    pub put_times: Vec<SortedRun<WriteTime>>,
 }
 
 pub struct Collector<'a> {
@@ -63,9 +63,9 @@ impl<'a> Collector<'a> {
         Ok(counts)
     }
 
-    pub fn finish(self) -> io::Result<Runs> {
+    pub fn finish(self) -> io::Result<SortedRuns> {
         let (write_times, put_times) = (self.write_times.finish()?, self.put_times.finish()?);
-        Ok(Runs { writes: self.writes.finish()?, write_times, put_times })
+        Ok(SortedRuns { writes: self.writes.finish()?, write_times, put_times })
     }
 
     fn write(

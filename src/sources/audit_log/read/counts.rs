@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::diagnosis::{DAMAGED, Diagnosis};
+use super::diagnosis::{DAMAGED, InputDiagnosis};
 use crate::sources::audit_log::find::entry::SkippedText;
 
 /// How many of the namespaces that were left out are named.
@@ -25,7 +25,7 @@ pub struct InputCounts {
     pub span: Option<(Timestamp, Timestamp)>,
     pub skipped: SkippedText,
     pub broken_gzip: bool,
-    pub(super) diagnosis: Option<Diagnosis>,
+    pub(super) diagnosis: Option<InputDiagnosis>,
 }
 
 impl InputCounts {

@@ -47,7 +47,7 @@ const OTHER_FORMATS: &[(&str, &str)] = &[
 ];
 
 #[derive(Clone, Copy, Debug)]
-pub struct Diagnosis {
+pub struct InputDiagnosis {
     /// Why there are no events, should that turn out to be so.
     pub why_none: &'static str,
     /// It may hold events in a form that cannot be read.
@@ -56,7 +56,7 @@ pub struct Diagnosis {
     pub is_container: bool,
 }
 
-impl Diagnosis {
+impl InputDiagnosis {
     /// `None` while the input is blank.
     pub fn of(start: &[u8]) -> Option<Self> {
         let start_has = |clue: &str| memmem::find(start, clue.as_bytes()).is_some();

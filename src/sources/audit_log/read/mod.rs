@@ -20,7 +20,7 @@ use super::sort::spill::Spill;
 use super::threads::joined;
 use crate::policy::Watch;
 use chunks::{Chunk, Chunks};
-use collect::{Collector, Runs};
+use collect::{Collector, SortedRuns};
 use counts::InputCounts;
 use inputs::Input;
 
@@ -57,7 +57,7 @@ pub fn all(
     clusters: &ClusterNames,
     spill: &Spill,
     progress: &ProgressBar,
-) -> Result<(Runs, Vec<InputCounts>), ScanError> {
+) -> Result<(SortedRuns, Vec<InputCounts>), ScanError> {
     let unread = |index| Unread { index, chunks: None };
     let pass = ReadPass {
         inputs,
@@ -76,7 +76,7 @@ pub fn all(
         workers.into_iter().map(joined).collect::<Result<Vec<_>, _>>()
     })?;
     let counts = pass.counts.into_iter().map(Mutex::into_inner).collect();
-    let mut runs = Runs::default();
+    let mut runs = SortedRuns::default();
     for part in parts {
         runs.writes.extend(part.writes);
         runs.write_times.extend(part.write_times);
@@ -86,7 +86,7 @@ pub fn all(
 }
 
 impl ReadPass<'_> {
-    fn work(&self, mut collector: Collector<'_>) -> Result<Runs, ScanError> {
+    fn work(&self, mut collector: Collector<'_>) -> Result<SortedRuns, ScanError> {
         let mut chunk = Chunk::default();
         while let Some(mut unread) = self.borrow() {
             let index = unread.index;

@@ -7,7 +7,7 @@ use std::{io, mem};
 
 use foldhash::{HashMap, HashSet};
 
-use super::merge::{Merge, Run, Sorter};
+use super::merge::{Merge, SortedRun, Sorter};
 use super::spill::Spill;
 use crate::sources::audit_log::logged_write::ClusterKey;
 
@@ -40,7 +40,7 @@ impl<'a> WriteTimes<'a> {
         self.latest.drain().try_for_each(|write_time| self.by_object.push(write_time, &()))
     }
 
-    pub fn finish(mut self) -> io::Result<Vec<Run<WriteTime>>> {
+    pub fn finish(mut self) -> io::Result<Vec<SortedRun<WriteTime>>> {
         self.flush()?;
         self.by_object.finish()
     }
@@ -50,7 +50,7 @@ impl<'a> WriteTimes<'a> {
 pub struct LastWrites<'a>(Merge<'a, (i64, ClusterKey), ()>);
 
 impl<'a> LastWrites<'a> {
-    pub fn new(spill: &'a Spill, write_times: Vec<Run<WriteTime>>) -> io::Result<Self> {
+    pub fn new(spill: &'a Spill, write_times: Vec<SortedRun<WriteTime>>) -> io::Result<Self> {
         let mut write_times = Merge::<_, ()>::new(spill, write_times)?;
         let mut by_time = Sorter::new(spill, SORT_BYTES);
         while let Some(((object, microsecond), ())) = write_times.pop()? {
@@ -81,7 +81,7 @@ pub struct LastPuts<'a> {
 }
 
 impl<'a> LastPuts<'a> {
-    pub fn new(spill: &'a Spill, put_times: Vec<Run<WriteTime>>) -> io::Result<Self> {
+    pub fn new(spill: &'a Spill, put_times: Vec<SortedRun<WriteTime>>) -> io::Result<Self> {
         Ok(Self {
             last: LastWrites::new(spill, put_times)?,
             ending: HashSet::default(),

@@ -30,7 +30,7 @@ pub struct Sorter<'a, K> {
     budget: usize,
     encoded: Vec<u8>,
     index: Vec<(K, Range<usize>)>,
-    runs: Vec<Run<K>>,
+    runs: Vec<SortedRun<K>>,
 }
 
 impl<'a, K: Key> Sorter<'a, K> {
@@ -48,7 +48,7 @@ impl<'a, K: Key> Sorter<'a, K> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> io::Result<Vec<Run<K>>> {
+    pub fn finish(mut self) -> io::Result<Vec<SortedRun<K>>> {
         self.cut_run(!self.runs.is_empty())?;
         Ok(self.runs)
     }
@@ -58,7 +58,7 @@ impl<'a, K: Key> Sorter<'a, K> {
         let Some(&(first, _)) = self.index.first() else {
             return Ok(());
         };
-        let (mut run, spill) = (Run::new(first), to_disk.then_some(self.spill));
+        let (mut run, spill) = (SortedRun::new(first), to_disk.then_some(self.spill));
         for (key, range) in self.index.drain(..) {
             run.append(key, &self.encoded[range], spill)?;
         }
@@ -69,7 +69,7 @@ impl<'a, K: Key> Sorter<'a, K> {
 }
 
 /// Records in order: those in `block` from `read` on, then those on disk.
-pub struct Run<K> {
+pub struct SortedRun<K> {
     first: K,
     last: K,
     bytes: u64,
@@ -78,7 +78,7 @@ pub struct Run<K> {
     spilled: VecDeque<Extent>,
 }
 
-impl<K: Key> Run<K> {
+impl<K: Key> SortedRun<K> {
     fn new(first: K) -> Self {
         Self { first, last: first, bytes: 0, block: Vec::new(), read: 0, spilled: VecDeque::new() }
     }
@@ -121,7 +121,7 @@ impl<K: Key> Run<K> {
 }
 
 /// Sorts the runs by their start, and gives the most that a merge would have open at once.
-fn most_open<K: Key>(runs: &mut [Run<K>]) -> usize {
+fn most_open<K: Key>(runs: &mut [SortedRun<K>]) -> usize {
     runs.sort_by_key(|run| run.first);
     let (mut ends, mut most) = (BinaryHeap::new(), 0);
     for run in runs {
@@ -137,7 +137,7 @@ fn most_open<K: Key>(runs: &mut [Run<K>]) -> usize {
 /// The records of all runs, in order. A run takes no memory before its first record is due.
 pub struct Merge<'a, K, T> {
     spill: &'a Spill,
-    runs: Vec<Run<K>>,
+    runs: Vec<SortedRun<K>>,
     due: BinaryHeap<Reverse<(K, usize)>>,
     bytes_read: u64,
     record: PhantomData<T>,
@@ -145,12 +145,12 @@ pub struct Merge<'a, K, T> {
 
 impl<'a, K: Key, T: Serialize + DeserializeOwned> Merge<'a, K, T> {
     /// First merges runs until few overlap. A log that is roughly in order needs no such pass.
-    pub fn new(spill: &'a Spill, mut runs: Vec<Run<K>>) -> io::Result<Self> {
+    pub fn new(spill: &'a Spill, mut runs: Vec<SortedRun<K>>) -> io::Result<Self> {
         while most_open(&mut runs) > MAX_OPEN_RUNS {
             let mut rest = std::mem::take(&mut runs).into_iter().peekable();
             while let Some(first) = rest.peek().map(|run| run.first) {
                 let mut merge = Self::of(spill, rest.by_ref().take(MAX_OPEN_RUNS).collect());
-                let mut run = Run::new(first);
+                let mut run = SortedRun::new(first);
                 while let Some(entry) = merge.pop()? {
                     let encoded = postcard::to_stdvec(&entry).map_err(failed)?;
                     run.append(entry.0, &encoded, Some(spill))?;
@@ -161,7 +161,7 @@ impl<'a, K: Key, T: Serialize + DeserializeOwned> Merge<'a, K, T> {
         Ok(Self::of(spill, runs))
     }
 
-    fn of(spill: &'a Spill, runs: Vec<Run<K>>) -> Self {
+    fn of(spill: &'a Spill, runs: Vec<SortedRun<K>>) -> Self {
         let heads = runs.iter().enumerate();
         let due = heads.map(|(at, run)| Reverse((run.first, at))).collect();
         Self { spill, runs, due, bytes_read: 0, record: PhantomData }
