@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::compare::json::value::Json;
 use crate::compare::shown::ValueDisplay;
 use crate::report::Suspect;
-use walk::Coverage;
+use walk::Extent;
 
 /// What the body of a request is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,19 +45,19 @@ impl Sent<'_> {
         display: &ValueDisplay<'_>,
     ) -> Option<Vec<Suspect>> {
         let patched;
-        let (sent, coverage) = match self.format {
-            SentFormat::Object | SentFormat::DefaultedObject => (self.body.clone(), Coverage::Everything),
-            SentFormat::MergePatch => (self.body.clone(), Coverage::WholeLists),
-            SentFormat::StrategicMergePatch | SentFormat::Apply => (self.body.clone(), Coverage::NamedParts),
+        let (sent, extent) = match self.format {
+            SentFormat::Object | SentFormat::DefaultedObject => (self.body.clone(), Extent::Everything),
+            SentFormat::MergePatch => (self.body.clone(), Extent::WholeLists),
+            SentFormat::StrategicMergePatch | SentFormat::Apply => (self.body.clone(), Extent::NamedParts),
             SentFormat::JsonPatch => {
                 patched = apply_json_patch(stored, &self.body)?;
-                (Json::parse(&patched)?, Coverage::Everything)
+                (Json::parse(&patched)?, Extent::Everything)
             }
         };
         if !sent.is_object() {
             return None;
         }
-        let found = walk::differences(&sent, stored, subresource, coverage, display.digester);
+        let found = walk::differences(&sent, stored, subresource, extent, display.digester);
         let may_hide_some = self.format == SentFormat::DefaultedObject;
         Some(fold::suspects(&found, &self.webhooks, display)).filter(|all| !(all.is_empty() && may_hide_some))
     }

@@ -17,7 +17,7 @@ const MOST_DIFFERENCES: usize = 4096;
 
 /// How much of the object a request speaks of. What it does not speak of is no suspect.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Coverage {
+pub enum Extent {
     Everything,
     /// The fields that it names, and all of each list among them.
     WholeLists,
@@ -36,11 +36,11 @@ pub fn differences<'a>(
     sent: &Json<'a>,
     stored: &Json<'a>,
     subresource: &str,
-    coverage: Coverage,
+    extent: Extent,
     digester: &Digester,
 ) -> Vec<SentDifference<'a>> {
     let mut walk = SentWalk { subresource, digester, path: Path::default(), found: Vec::new() };
-    walk.members(sent, stored, coverage);
+    walk.members(sent, stored, extent);
     walk.found
 }
 
@@ -52,12 +52,12 @@ struct SentWalk<'a, 'w> {
 }
 
 impl<'a> SentWalk<'a, '_> {
-    fn members(&mut self, sent: &Json<'a>, stored: &Json<'a>, coverage: Coverage) {
+    fn members(&mut self, sent: &Json<'a>, stored: &Json<'a>, extent: Extent) {
         for (key, stored, sent) in differing_members(Some(stored), Some(sent)) {
             // Such as `$setElementOrder/containers`, in a strategic merge patch.
-            let is_directive = coverage == Coverage::NamedParts && key.starts_with('$');
+            let is_directive = extent == Extent::NamedParts && key.starts_with('$');
             if !is_directive && !self.is_ignored_by_server(&key) {
-                self.step(Step::Key(key), sent.as_ref(), stored.as_ref(), coverage);
+                self.step(Step::Key(key), sent.as_ref(), stored.as_ref(), extent);
             }
         }
     }
@@ -73,20 +73,14 @@ impl<'a> SentWalk<'a, '_> {
         }
     }
 
-    fn step(
-        &mut self,
-        step: Step<'a>,
-        sent: Option<&Json<'a>>,
-        stored: Option<&Json<'a>>,
-        coverage: Coverage,
-    ) {
-        let is_unsaid = sent.is_none() && coverage != Coverage::Everything;
+    fn step(&mut self, step: Step<'a>, sent: Option<&Json<'a>>, stored: Option<&Json<'a>>, extent: Extent) {
+        let is_unsaid = sent.is_none() && extent != Extent::Everything;
         if is_unsaid || self.path.0.len() >= MAX_DEPTH || self.found.len() >= MOST_DIFFERENCES {
             return;
         }
         self.path.0.push(step);
         let (sent, stored) = (sent.filter(|it| !it.is_null()), stored.filter(|it| !it.is_null()));
-        if let Some(mismatch) = self.compare(sent, stored, coverage) {
+        if let Some(mismatch) = self.compare(sent, stored, extent) {
             let sent = sent.filter(|_| mismatch != Mismatch::LeftOut).cloned();
             self.found.push(SentDifference {
                 path: self.path.clone(),
@@ -103,17 +97,17 @@ impl<'a> SentWalk<'a, '_> {
         &mut self,
         sent: Option<&Json<'a>>,
         stored: Option<&Json<'a>>,
-        coverage: Coverage,
+        extent: Extent,
     ) -> Option<Mismatch> {
         match (sent, stored) {
             (None, None) => None,
             (Some(sent), Some(stored)) if sent.text() == stored.text() => None,
             (Some(sent), Some(stored)) if sent.is_object() && stored.is_object() => {
-                self.members(sent, stored, coverage);
+                self.members(sent, stored, extent);
                 None
             }
             (Some(sent), Some(stored)) if sent.is_list() && stored.is_list() => {
-                self.lists(sent, stored, coverage)
+                self.lists(sent, stored, extent)
             }
             (Some(sent), Some(stored)) => self.scalars(sent, stored),
             (None, Some(stored)) => (!self.is_empty_go_struct(stored)).then_some(Mismatch::LeftOut),
@@ -126,9 +120,9 @@ impl<'a> SentWalk<'a, '_> {
         matches!(self.path.last_key(), "resources" | "metadata") && stored.is_object() && is_all_null(stored)
     }
 
-    fn lists(&mut self, sent: &Json<'a>, stored: &Json<'a>, coverage: Coverage) -> Option<Mismatch> {
+    fn lists(&mut self, sent: &Json<'a>, stored: &Json<'a>, extent: Extent) -> Option<Mismatch> {
         let (sent, stored): (Vec<_>, Vec<_>) = (sent.items().collect(), stored.items().collect());
-        let is_partial = coverage == Coverage::NamedParts;
+        let is_partial = extent == Extent::NamedParts;
         let Some(pairs) = lists::pair(&stored, &sent, 0, self.digester) else {
             let meaning = |item: &Json<'_>| self.digester.meaning(item, ItemOrder::Kept);
             let known: HashSet<_> = stored.iter().map(meaning).collect();
@@ -137,9 +131,9 @@ impl<'a> SentWalk<'a, '_> {
             return (!(is_partial && adds_nothing)).then_some(Mismatch::Replaced);
         };
         let in_order = pairs.iter().filter_map(|pair| pair.new.and(pair.old)).is_sorted();
-        let coverage = if is_partial { coverage } else { Coverage::Everything };
+        let extent = if is_partial { extent } else { Extent::Everything };
         for pair in pairs {
-            self.step(pair.step, pair.new.map(|at| &sent[at]), pair.old.map(|at| &stored[at]), coverage);
+            self.step(pair.step, pair.new.map(|at| &sent[at]), pair.old.map(|at| &stored[at]), extent);
         }
         (!in_order && !is_partial).then_some(Mismatch::Reordered)
     }

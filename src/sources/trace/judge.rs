@@ -76,6 +76,7 @@ impl<N: FnMut(&Notice)> ExchangeJudge<N> {
         let sent_word = |key| metadata.as_ref().map_or("", |it| it.word(key));
         let mut write = ObservedWrite {
             effect,
+            verb: Some(request.verb.into()),
             user: user(request).into(),
             field_manager: Some(request.field_manager.clone().unwrap_or_else(|| request.client().into())),
             user_agent: Some(request.user_agent.clone()).filter(|agent| !agent.is_empty()),

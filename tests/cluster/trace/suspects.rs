@@ -132,20 +132,19 @@ async fn a_write_of_what_is_stored_is_called_unconditional() {
 
 #[tokio::test]
 async fn values_are_shown_only_on_request_and_a_secrets_never() {
-    let namespace = Namespace::shared("trace-values", "").await;
     // The server ignores a field that a ConfigMap does not have.
     let config_map =
         objects::with(&objects::config_map("map", "x"), json!({"token": "in-a-map", "pin": 90_817_263}));
     let secret = objects::secret("secret", "in-a-secret");
-    for (args, shown) in [(&[][..], false), (&["--show-values"], true)] {
+    for (name, args, shown) in [("trace-hidden", &[][..], false), ("trace-shown", &["--show-values"], true)] {
+        let namespace = Namespace::shared(name, "").await;
         let tracing = Tracing::start(namespace.plane.kubeconfig(), args).await;
-        let operator = tracing.client("operator").await.within("trace-values");
+        let operator = tracing.client("operator").await.within(name);
         for object in [&config_map, &secret] {
             operator.create(object).await.unwrap();
             for _ in 0..5 {
                 operator.replace(object).await.unwrap();
             }
-            namespace.admin.delete(object).await.unwrap();
         }
         let ended = tracing.stop().await;
         let all = format!("{} {:?}", ended.printed, ended.findings);
