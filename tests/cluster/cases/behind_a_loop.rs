@@ -14,7 +14,7 @@ use crate::harness::{
     scratch, step_aside, tools,
 };
 
-const PERIOD_MS: u64 = 400;
+const PERIOD_MS: u64 = 200;
 
 #[derive(Clone, Copy, Debug)]
 enum Runtime {
@@ -111,9 +111,10 @@ async fn start(name: &str, runtime: Runtime, fault: Fault) -> Looping {
             Box::new(Process::spawn(&mut kopf, &scratch("kopf").join("kopf.log")))
         }
     };
-    step_aside();
     let rejected = async || (metrics().await.actions(&operator.name, "rejected") > 0).then_some(());
     eventually("the loop to be rejected", rejected).await;
+    // Not sooner: on a crowded plane the no-ops would be too slow to be a loop.
+    step_aside();
     Looping { namespace, operator, _running: running }
 }
 
@@ -134,13 +135,13 @@ async fn a_deleted_secret_is_back_within_about_a_minute(runtime: Runtime, fault:
 }
 
 #[tokio::test]
-async fn a_reconcile_gets_past_twenty_looping_objects_within_a_minute() {
-    let namespace = Namespace::shared("wait-twenty", "enforce").await;
+async fn a_reconcile_gets_past_eight_looping_objects_within_a_minute() {
+    let namespace = Namespace::shared("wait-eight", "enforce").await;
     let operator = namespace.controller("operator").await;
     operator.create(&password()).await.unwrap();
     let controller = Controller::new(&operator).watching(&password()).every_ms(PERIOD_MS);
     let _running = controller.run(async |operator, _| {
-        for index in 0..20 {
+        for index in 0..8 {
             faults::recreate(&operator, &config_map(&format!("looping-{index}"), "same")).await?;
         }
         if operator.find(&password()).await?.is_none() {

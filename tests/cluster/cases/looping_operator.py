@@ -18,7 +18,7 @@ def child(name, owner, **content):
     return body
 
 
-@kopf.timer("example.test", "v1", "widgets", interval=0.4)
+@kopf.timer("example.test", "v1", "widgets", interval=0.2)
 @kopf.on.update("example.test", "v1", "widgets", field="spec")
 def reconcile(body, namespace, **_):
     with one_at_a_time:
