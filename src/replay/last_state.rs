@@ -63,7 +63,7 @@ impl LastState {
         let (Some(old), Some(new)) = (&self.object, &write.object) else {
             return true;
         };
-        old.version == new.version || !shows_missed_write(old, new, &write.subresource)
+        old.version == new.version || !shows_missed_write(old, new, write)
     }
 
     /// The `Scale` that the object had, made from the one that it has `now`.
@@ -83,16 +83,22 @@ impl LastState {
     }
 }
 
-/// Whether one stored write to `subresource` cannot have turned `old` into `new`.
-fn shows_missed_write(old: &Snapshot, new: &Snapshot, subresource: &str) -> bool {
+/// Whether one stored write like `write` cannot have turned `old` into `new`.
+fn shows_missed_write(old: &Snapshot, new: &Snapshot, write: &ObservedWrite) -> bool {
     let generations = old.generation.zip(new.generation).map(|(old, new)| new.saturating_sub(old));
-    match (subresource, generations) {
+    match (&*write.subresource, generations) {
         (_, Some(2..)) | ("status", Some(1)) => true,
         // Where a write to the object itself can change `status`, that counts as a generation. GKE
         // leaves writes to `/status` out of its default log.
         ("", Some(0) | None) if !new.partial && status(old) != status(new) => true,
-        _ => is_restored(old, new),
+        _ => is_restored(old, new) && !sends_empty_metadata(write),
     }
+}
+
+/// The API server stores a custom resource anew for `labels: {}` or the like, and then leaves that out of it.
+fn sends_empty_metadata(write: &ObservedWrite) -> bool {
+    let metadata = write.sent.as_ref().and_then(|sent| sent.body.json().get("metadata"));
+    metadata.is_some_and(|metadata| metadata.members().any(|(_, value)| matches!(value.text(), "{}" | "[]")))
 }
 
 /// A write that was stored changed something. If it left this very state, it undid a missed one, unless

@@ -200,9 +200,9 @@ async fn a_custom_resource_is_applied_with_empty_labels_and_stored_each_time() {
 async fn a_webhook_restores_a_field_that_the_operator_keeps_taking_out() {
     let (namespace, operator) = start("restored").await;
     let _mutator = Mutator::start(&namespace, &widget("any"), |it| it["spec"]["mesh"] = json!("on")).await;
-    operator.create(&widget("web")).await.unwrap();
+    let stored = operator.create(&widget("web")).await.unwrap();
     for _ in 0..6 {
-        faults::overwrite(&operator, &with(&widget("web"), json!({"spec": {"mesh": null}}))).await.unwrap();
+        operator.replace(&with(&stored, json!({"spec": {"mesh": null}}))).await.unwrap();
     }
     let findings = both_find(&namespace, &operator, "no_op x6 by operator on widgets.example.test web").await;
     assert_advice(&findings, &["webhook"], &["protocol"]);
