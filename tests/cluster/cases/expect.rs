@@ -55,6 +55,9 @@ impl Agreed {
     pub fn new(live: Vec<Finding>, scanned: Vec<Finding>) -> Self {
         let details = |findings: &[Finding]| {
             let detail = |it: &Finding| {
+                // Only the log shows what the sender of a no-op got wrong.
+                let fields = if it.kind == "no_op" { Vec::new() } else { it.fields.clone() };
+                let it = &Finding { fields, ..it.clone() };
                 format!("{} {:?} {} {:?}", line(it), it.rest.get("cause"), it.rest["severity"], it.opponent)
             };
             let mut details: Vec<_> = findings.iter().map(detail).collect();

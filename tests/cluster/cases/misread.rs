@@ -207,6 +207,7 @@ async fn a_webhook_restores_a_field_that_the_operator_keeps_taking_out() {
     let findings = both_find(&namespace, &operator, "no_op x6 by operator on widgets.example.test web").await;
     assert_advice(&findings, &["webhook"], &["protocol"]);
     assert_advice(&findings[1..], &["mutator.example.test"], &[]);
+    assert_eq!(findings[1].fields, ["spec.mesh"]);
 }
 
 #[tokio::test]
