@@ -11,8 +11,8 @@ mod shown;
 mod update;
 mod writer;
 
-pub use json::depth::{MAX_DEPTH, too_deep};
 pub use json::digest::Digester;
+pub use json::index::{JsonError, MAX_DEPTH};
 pub use json::path::Path;
 pub use json::value::Json;
 pub use kubernetes::fields::RECREATED_KEY;

@@ -8,7 +8,7 @@ use super::namespaces::Namespaces;
 use super::options::EngineOptions;
 use super::write::{Now, ObjectRef, Operation, RequestDetails, Target, Writer, incarnation_key};
 use super::writers;
-use crate::compare::{Digester, Json, Kind, Meta, ValueDisplay, managers, too_deep};
+use crate::compare::{Digester, Json, Kind, Meta, ValueDisplay, managers};
 use crate::policy::{Config, MODE_KEY, Mode, Subject, qualified};
 use crate::report::{Finding, FindingKind};
 
@@ -32,7 +32,7 @@ impl<'a> Objects<'a> {
     /// `None` if one is no Kubernetes object, or is nested too deeply.
     pub fn read(operation: &Operation<'a>) -> Option<Self> {
         let read = |json: &Json<'a>| {
-            Some(Object { meta: Meta::of(json).filter(|_| !too_deep(json.text()))?, json: json.clone() })
+            Some(Object { meta: Meta::of(json).filter(|_| !json.is_too_deep())?, json: json.clone() })
         };
         Some(match operation {
             Operation::Create { new } => Self::Created(read(new)?),

@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
-use sonic_rs::{JsonValueTrait, LazyValue};
-
 use super::Fault;
+use crate::compare::{Json, JsonError};
 
-/// A position in a JSON text. The values themselves are validated by sonic-rs.
+/// A position in a JSON text.
 pub struct Cursor<'a> {
     rest: &'a [u8],
 }
@@ -34,7 +33,7 @@ impl<'a> Cursor<'a> {
         loop {
             let key = match self.plain_string() {
                 Some(key) => Cow::Borrowed(key),
-                None => self.value()?.as_str().ok_or(Fault::Syntax)?.to_owned().into(),
+                None => self.value()?.as_str().ok_or(Fault::Syntax)?,
             };
             self.require(b":")?;
             member(self, &key)?;
@@ -44,13 +43,13 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub fn value(&mut self) -> Result<LazyValue<'a>, Fault> {
+    pub fn value(&mut self) -> Result<Json<'a>, Fault> {
         self.rest = self.rest.trim_ascii_start();
-        // The parser's own message is dropped, because it quotes the input.
-        let value = sonic_rs::get(self.rest, [0; 0])
-            .map_err(|error| if error.is_eof() { Fault::Truncated } else { Fault::Syntax })?;
-        let rest = self.rest.get(value.as_raw_str().len()..);
-        self.rest = rest.ok_or(Fault::Truncated)?;
+        let value = Json::parse_first(self.rest).map_err(|error| match error {
+            JsonError::Truncated => Fault::Truncated,
+            JsonError::Syntax => Fault::Syntax,
+        })?;
+        self.rest = self.rest.get(value.text().len()..).ok_or(Fault::Truncated)?;
         Ok(value)
     }
 
@@ -67,8 +66,7 @@ impl<'a> Cursor<'a> {
             return Ok(Cow::Borrowed(text));
         }
         let value = self.value()?;
-        let text = value.as_str().or(value.is_null().then_some(""));
-        Ok(text.ok_or(Fault::Shape(name))?.to_owned().into())
+        value.as_str().or(value.is_null().then(Cow::default)).ok_or(Fault::Shape(name))
     }
 
     /// Takes a string that needs no unescaping. An envelope has dozens, too short to repay a parser.

@@ -117,7 +117,7 @@ impl<'a> Review<'a> {
             }
             "dryRun" => {
                 let value = cursor.value()?;
-                let flag = value.as_bool().or(value.is_null().then_some(false));
+                let flag = value.text().parse().ok().or(value.is_null().then_some(false));
                 self.dry_run = flag.ok_or(Fault::Shape("request.dryRun"))?;
             }
             "object" => self.new = object(cursor, self.old.as_ref())?,
@@ -135,7 +135,7 @@ fn object<'a>(cursor: &mut Cursor<'a>, twin: Option<&Json<'a>>) -> Result<Option
     {
         return Ok(Some(twin.clone()));
     }
-    Ok(Json::new(cursor.value()?).filter(Json::is_object))
+    Ok(Some(cursor.value()?).filter(Json::is_object))
 }
 
 #[cfg(test)]

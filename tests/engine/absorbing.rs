@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
-use crate::objects::{deployment, env, ready_at, time, widget, with};
+use crate::objects::{any_json, deployment, env, ready_at, time, widget, with};
 use crate::sim::{Sim, seeded};
 
 fn writing_status() -> Sim {
@@ -97,21 +97,6 @@ fn a_time_outside_a_condition_and_order_in_a_custom_resource_are_always_stored()
 fn kubernetes_is_never_absorbed() {
     let mut sim = writing_status();
     assert!((1..50).all(|n| sim.by("system:node:worker-1").update(&ready_at(n)).outcome == Outcome::Allowed));
-}
-
-fn any_json() -> impl Strategy<Value = Value> {
-    let leaf = prop_oneof![
-        any::<bool>().prop_map(Value::from),
-        (0..4).prop_map(Value::from),
-        prop::sample::select(&["", "a", "b", "1", "1Gi", "a\nb", "{}"][..]).prop_map(Value::from),
-    ];
-    let key = prop::sample::select(&["name", "type", "env", "resources", "data", "labels", "x"][..]);
-    leaf.prop_recursive(4, 24, 4, move |inner| {
-        prop_oneof![
-            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
-            prop::collection::btree_map(key.clone(), inner, 0..4).prop_map(|members| json!(members)),
-        ]
-    })
 }
 
 /// The JSON Pointers of all that is below `pointer`, and of itself.

@@ -32,6 +32,14 @@ fn a_recreation_shows_its_writes_its_course_and_its_cost() {
 }
 
 #[test]
+fn both_halves_of_a_recreation_are_wasted() {
+    let mut sim = Sim::new("");
+    sim.plant(&widget("a"));
+    (0..10).for_each(|_| drop(sim.recreate(&widget("a"))));
+    assert_eq!(sim.engine.report(sim.now).controllers[0].totals.wasted_share().to_string(), "1");
+}
+
+#[test]
 fn the_rate_is_the_present_one() {
     let mut sim = Sim::new("");
     sim.create(&widget("a"));

@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 use crate::objects::{child_of, deployment, object, random_word, time, widget, with};
 use crate::sim::{OPERATOR, OTHER, Sim};
 
+type Version<'a> = &'a dyn Fn(u32) -> Value;
+
 #[test]
 fn releases_renewals_counters_and_slow_times_are_no_churn() {
     let status = |status: Value| with(&widget("a"), json!({"status": status}));
     let data = |data: Value| object("v1", "Secret", "a", json!({"data": data}));
-    let table: [(&str, f64, &dyn Fn(u32) -> Value); 9] = [
+    let table: [(&str, f64, Version<'_>); 9] = [
         ("releases", 180.0, &|n| deployment(json!({"image": format!("app:{n}"), "args": [random_word(n)]}))),
         ("a token", 600.0, &|n| data(json!({"token": random_word(n)}))),
         ("a short-lived token", 120.0, &|n| {
@@ -61,6 +63,11 @@ fn kubernetes_taking_turns_with_itself_is_no_churn() {
             ["system:apiserver", "system:serviceaccount:kube-system:disruption-controller"][n as usize % 2]
         )
         .update(&budget(n));
+    }
+    for n in 1..300 {
+        let revision =
+            json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision": n.to_string()}}});
+        sim.by("system:serviceaccount:kube-system:deployment-controller").update(&with(&budget(1), revision));
     }
     let pod = object("v1", "Pod", "db-1", json!({"spec": {}}));
     for _ in 0..30 {

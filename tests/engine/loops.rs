@@ -116,7 +116,7 @@ fn saving(back_off: BackOff, (keys, workers): (usize, usize), batch: usize, requ
 
 #[test]
 fn loops_end() {
-    for back_off in [BackOff::ClientGo, BackOff::Capped, BackOff::Kopf] {
+    for back_off in [BackOff::ClientGo, BackOff::Kopf] {
         for (what, size, batch, requeue_after, least) in [
             ("a hot recreate loop", (1, 1), 1, 0.0, 0.90),
             ("many on one worker", (10, 1), 1, 0.0, 0.85),

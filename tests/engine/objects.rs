@@ -1,5 +1,6 @@
 //! Objects for the tests to write.
 
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
 /// `object` with a merge patch applied.
@@ -64,4 +65,19 @@ pub fn child_of(owner: &Value, child: &Value) -> Value {
     let reference =
         json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
     with(child, json!({"metadata": {"ownerReferences": [reference]}}))
+}
+
+pub fn any_json() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        any::<bool>().prop_map(Value::from),
+        (0..4).prop_map(Value::from),
+        prop::sample::select(&["", "a", "b", "1", "1Gi", "a\nb", "{}"][..]).prop_map(Value::from),
+    ];
+    let key = prop::sample::select(&["name", "type", "env", "resources", "data", "labels", "x"][..]);
+    leaf.prop_recursive(4, 24, 4, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+            prop::collection::btree_map(key.clone(), inner, 0..4).prop_map(|members| json!(members)),
+        ]
+    })
 }

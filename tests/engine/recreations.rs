@@ -1,11 +1,13 @@
 //! Whether a CREATE brings back what was deleted, and the annotation that says so.
 
+use churnguard::compare::{Digester, Json, Kind, Meta, Outline, OutlineComparison};
 use churnguard::engine::{Outcome, RECREATED_KEY, ValidatorRule};
 use churnguard::report::{Cause, FindingKind, Verdict};
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::objects::{deployment, env, managed, object, widget, with};
-use crate::sim::{OPERATOR, OTHER, Sim};
+use crate::objects::{any_json, deployment, env, managed, object, widget, with};
+use crate::sim::{OPERATOR, OTHER, Sim, seeded};
 
 fn verdict(deleted: &Value, created: &Value) -> Verdict {
     let mut sim = Sim::new("");
@@ -215,4 +217,23 @@ fn each_deleter_of_an_object_that_one_controller_puts_back_is_named() {
     let blamed: Vec<_> =
         sim.findings().into_iter().map(|finding| (finding.opponent.unwrap(), finding.count)).collect();
     assert_eq!(blamed, [(third.to_owned(), 4), (OTHER.to_owned(), 2)]);
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn comparing_only_the_parts_that_differ_agrees_with_comparing_all(shared in any_json(), old in any_json(), new in any_json(), swaps: bool) {
+        let version = |own: &Value, swaps| {
+            let mut items = vec![json!({"name": "a", "x": shared}), json!({"name": "b", "x": own, "y": shared})];
+            items.rotate_left(usize::from(swaps));
+            json!({"metadata": {}, "spec": {"items": items, "rest": [shared, own]}}).to_string()
+        };
+        let (old, new, digester) = (version(&old, false), version(&new, swaps), Digester::new([0; 16]));
+        let (old, new, meta) = (Json::parse(&old).unwrap(), Json::parse(&new).unwrap(), Meta::default());
+        let whole = Outline::of(&old, &meta, Kind::Custom, &digester).compare(&new, &meta, Kind::Custom, &digester);
+        let parts = Outline::compare_texts((&old, &meta), (&new, &meta), Kind::Custom, &digester);
+        let is_same = |it: &OutlineComparison| it.differing.is_empty() && it.lacks_only_additions;
+        prop_assert_eq!((is_same(&parts), parts.differing.is_empty()), (is_same(&whole), whole.differing.is_empty()));
+    }
 }

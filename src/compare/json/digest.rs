@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use foldhash::quality::FixedState;
 use siphasher::sip::SipHasher13;
 
-use crate::compare::json::depth::MAX_DEPTH;
+use crate::compare::json::index::MAX_DEPTH;
 use crate::compare::json::value::Json;
 
 /// Whether the order of list items counts.

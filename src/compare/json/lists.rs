@@ -25,6 +25,14 @@ pub fn names<'a>(items: &[Json<'a>]) -> Option<Vec<Step<'a>>> {
     NAMING_FIELDS.iter().find_map(|field| names_by(items, field))
 }
 
+/// Whether `item`, which has the same index in another list, is the one that `step` names.
+pub fn is_at(step: &Step<'_>, item: &Json<'_>) -> bool {
+    match step {
+        Step::Named(field, _) => name(item, field).as_ref() == Some(step),
+        _ => true,
+    }
+}
+
 /// One item, by its places in the old and the new list.
 pub struct ItemPair<'a> {
     pub step: Step<'a>,

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use crate::compare::json::depth::MAX_DEPTH;
 use crate::compare::json::digest::Digester;
+use crate::compare::json::index::MAX_DEPTH;
 use crate::compare::json::members::differing_members;
 use crate::compare::json::path::Path;
 use crate::compare::json::value::Json;

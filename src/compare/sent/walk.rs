@@ -2,8 +2,8 @@
 
 use foldhash::HashSet;
 
-use crate::compare::json::depth::MAX_DEPTH;
 use crate::compare::json::digest::{Digester, ItemOrder};
+use crate::compare::json::index::MAX_DEPTH;
 use crate::compare::json::lists;
 use crate::compare::json::members::differing_members;
 use crate::compare::json::path::{Path, Step};

@@ -1,7 +1,7 @@
 //! Walks two JSON values, descending only where their bytes differ, and names each change.
 
-use crate::compare::json::depth::MAX_DEPTH;
 use crate::compare::json::digest::Digester;
+use crate::compare::json::index::MAX_DEPTH;
 use crate::compare::json::lists;
 use crate::compare::json::members::differing_members;
 use crate::compare::json::path::Path;

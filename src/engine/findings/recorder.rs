@@ -75,19 +75,24 @@ impl<'r, 'a> Recorder<'r, 'a> {
         };
         let is_news = self.store.get(id).is_some_and(|finding| finding.ended);
         let owner = evidence.owner;
+        // The DELETE before a recreation was counted as a real change.
+        if evidence.deletion.as_ref().is_some_and(|(delete, _)| delete.writer == context.controller) {
+            self.churning_changes += times.len() as u64;
+        }
         let (object_id, uid, name) = owner
             .map_or((context.object_id, context.uid(), context.name), |owner| {
                 (context.digester.fast(owner.uid), context.digester.fast(owner.uid), owner.name)
             });
         self.add(id, times, (object_id, name), evidence);
-        (raised.finding, self.finding, self.decision.churns) = (Some(id), Some(id), true);
+        let was_churn = std::mem::replace(&mut self.decision.churns, true);
+        (raised.finding, self.finding) = (Some(id), Some(id));
         let Some(finding) = self.store.get(id) else {
             return;
         };
         if self.decision.verdict == Verdict::Changed {
             // The writes that led up to a fight were made by both sides.
             let sides = if finding.kind == FindingKind::Fight { 2 } else { 1 };
-            self.churning_changes = self.churning_changes.max((times.len() as u64).div_ceil(sides));
+            self.churning_changes += (times.len() as u64).div_ceil(sides) - u64::from(was_churn);
         }
 
         let now = context.now.second();

@@ -117,7 +117,8 @@ impl FieldHistory {
         }
         // Healthy controllers rewrite these hundreds of times a minute.
         let is_busy_by_design = context.kind == Kind::Endpoints || change.path.is_replicas();
-        if is_busy_by_design || self.turns.is_raised() && is_new_turn {
+        let only_answers = author.is_kubernetes && self.can_be_an_answer;
+        if is_busy_by_design || only_answers || self.turns.is_raised() && is_new_turn {
             return None;
         }
         let side = self.sides.last_mut()?;
@@ -249,9 +250,6 @@ impl Side {
         all: &[&Change<'_>],
     ) -> Option<Detected<'_>> {
         let (now, hot) = (context.now.steady, context.config.thresholds.findings.hot);
-        if self.author.is_kubernetes {
-            return None;
-        }
         if let Some(times) = self.flaps.hit(now, hot) {
             self.rewrites = Counter::default();
             return Some((FieldChurn::Hot(self.flap_cause()), &mut self.flaps, times));

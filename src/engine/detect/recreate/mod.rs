@@ -264,9 +264,9 @@ impl RecreateDetector {
     ) -> Option<Predecessor> {
         let tombstone =
             self.names.get(object_id)?.tombstone.as_ref().filter(|tombstone| tombstone.is_fresh(context))?;
-        let content = self.contents.get(object_id).and_then(|kept| kept.content.clone());
+        let kept = self.contents.get(object_id).and_then(|kept| kept.content.clone());
         Some(Predecessor {
-            object: DeletedObject { digests: tombstone.digests, content, created },
+            object: DeletedObject { digests: tombstone.digests, content: kept, created },
             deletion: tombstone.deletion.clone(),
             has_finalizers: tombstone.has_finalizers,
             twin: None,

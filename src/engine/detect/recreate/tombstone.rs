@@ -10,9 +10,10 @@ use crate::policy::Mode;
 use crate::report::RecentWrite;
 
 /// A larger object is kept as digests.
-const MOST_TEXT_BYTES: usize = 256 << 10;
+const MOST_TEXT_BYTES: usize = 1 << 20;
 
 /// The record of a DELETE. It is small, and outlasts the object's content.
+#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
 pub struct Tombstone {
     pub deletion: Deletion,
     /// `None` if the object was not seen, as in an audit log without bodies.
@@ -190,22 +191,23 @@ impl DeletedObject {
         if deleted.owner != owner_digest(context, new) {
             return (Recreation::Unrelated, None);
         }
-        let compare =
-            |outline: &Outline| outline.compare(&new.json, &new.meta, context.kind, context.digester);
+        let (kind, digester) = (context.kind, context.digester);
         let comparison = match self.content.as_deref() {
             Some(DeletedContent::Text(text)) => Json::parse(text).and_then(|old| {
-                Some(compare(&Outline::of(&old, &Meta::of(&old)?, context.kind, context.digester)))
+                Some(Outline::compare_texts((&old, &Meta::of(&old)?), (&new.json, &new.meta), kind, digester))
             }),
-            Some(DeletedContent::Outline(outline)) => Some(compare(outline)),
+            Some(DeletedContent::Outline(outline)) => {
+                Some(outline.compare(&new.json, &new.meta, kind, digester))
+            }
             None => None,
         };
         let Some(comparison) = comparison else {
             return (Recreation::Evicted, Some(created));
         };
-        created.outline = Some(comparison.digest);
-        let repeats = self
-            .created
-            .is_some_and(|last| last.fingerprint == fingerprint || last.outline == created.outline);
+        created.outline = comparison.digest;
+        let repeats = self.created.is_some_and(|last| {
+            last.fingerprint == fingerprint || last.outline.is_some() && last.outline == created.outline
+        });
         // Two API versions may lay out the same object differently. Then only the last CREATE can be compared.
         let is_other_version = deleted.api_version != context.digester.fast(new.json.word("apiVersion"));
         let has_same_fields = comparison.differing.is_empty();
