@@ -7,12 +7,13 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use super::context::{Environment, Objects, WriteContext};
 use super::decision::{DanglingUpdate, Decision, Gauges, Outcome, Patch};
+use super::enforce::annotate::Validators;
 use super::findings::store::FindingsSnapshot;
 use super::memory::cache::Cache;
 use super::namespaces::Namespaces;
 use super::options::EngineOptions;
 use super::pipeline::Pipeline;
-use super::state::{State, WriteHistory};
+use super::state::{EngineState, WriteHistory};
 use super::write::{Namespace, Now, Operation, Reference, Target, ValidatorRule, Write};
 use crate::compare::{Digester, Kind, ValueDisplay};
 use crate::policy::{Config, Mode, qualified};
@@ -23,7 +24,7 @@ pub struct Engine {
     options: EngineOptions,
     digester: Digester,
     pub(super) namespaces: RwLock<Namespaces>,
-    pub(super) state: Mutex<State>,
+    pub(super) state: Mutex<EngineState>,
 }
 
 impl Engine {
@@ -174,15 +175,15 @@ impl Engine {
         }
     }
 
-    /// Says which CREATEs other validating webhooks and policies cover. `None`, as at first, is "any of them".
+    /// Says which CREATEs other validating webhooks and policies cover. `None` is "any of them".
     pub fn set_validators(&self, rules: Option<Vec<ValidatorRule>>) {
-        self.state.lock().annotator.validators = rules;
+        self.state.lock().annotator.validators = rules.map_or(Validators::NotListed, Validators::Listed);
     }
 
     /// Replaces all known references to Services, and then does as [`Self::check_references`].
     pub fn set_references(&self, references: Vec<Reference>, now: Now) -> DanglingUpdate {
         {
-            let State { dangling, store, .. } = &mut *self.state.lock();
+            let EngineState { dangling, store, .. } = &mut *self.state.lock();
             dangling.set_references(references, store, now);
         }
         self.check_references(now)
@@ -206,7 +207,7 @@ impl Engine {
     }
 
     /// The state, with its findings ended and expired up to now.
-    fn aged(&self, now: Now) -> MutexGuard<'_, State> {
+    fn aged(&self, now: Now) -> MutexGuard<'_, EngineState> {
         let mut state = self.state.lock();
         state.store.age(now.steady, &self.config.load().thresholds.findings);
         state
@@ -238,7 +239,7 @@ impl Engine {
     }
 
     pub fn gauges(&self, now: Now) -> Gauges {
-        let State { store, writes, .. } = &*self.aged(now);
+        let EngineState { store, writes, .. } = &*self.aged(now);
         let open_breakers =
             writes.rejecter.open_breakers(now.steady) + writes.absorber.open_breakers(now.steady);
         Gauges { open_breakers, findings: store.ongoing() }

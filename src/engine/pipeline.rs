@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::context::{Object, WriteContext};
 use super::decision::{Decision, Outcome, Patch};
-use super::detect::field_churn::News;
+use super::detect::field_churn::NewChanges;
 use super::detect::recreate::tombstone::Recreation;
 use super::detect::recreate::{Return, TakenFromDeleted};
 use super::detect::{cosmetic, runaway};
@@ -14,7 +14,7 @@ use super::enforce::absorb::{ABSORBED, AbsorbedWrite, NoOpOrigin};
 use super::enforce::annotate;
 use super::findings::recorder::Recorder;
 use super::memory::budget::Loss;
-use super::state::{State, WriteHistory, note_loss};
+use super::state::{EngineState, WriteHistory, note_loss};
 use super::writers;
 use crate::compare::{Difference, Kind, Path, RECREATED_KEY, Stage, managers, writing_manager};
 use crate::policy::Mode;
@@ -25,7 +25,7 @@ const SETTING_UP: Duration = Duration::from_mins(1);
 /// A change to one object's status is progress at most once in this many seconds.
 const STATUS_PROGRESS_SECONDS: u32 = 600;
 
-pub struct Pipeline<'s>(pub &'s Mutex<State>);
+pub struct Pipeline<'s>(pub &'s Mutex<EngineState>);
 
 fn difference<'a>(
     context: &WriteContext<'_>,
@@ -78,7 +78,7 @@ impl Pipeline<'_> {
             return None;
         }
         context.writer.field_manager = context.writer.field_manager.or_else(|| managers(&new.meta).next());
-        let State { writes, annotator, .. } = &mut *self.0.lock();
+        let EngineState { writes, annotator, .. } = &mut *self.0.lock();
         writes.recreate.claim_annotation(&context, |claim| {
             annotator.allows(&context, claim).then(|| annotate::patch(new, claim.recreation))?
         })
@@ -310,7 +310,7 @@ fn real_change(
     let news = if is_judged {
         writes.field_churn.observe(recorder, difference)
     } else {
-        News { elsewhere: true, in_status: false }
+        NewChanges { elsewhere: true, in_status: false }
     };
     // Each incarnation gets its finalizers and labels anew, and Kubernetes binds or schedules it. That asks for nothing.
     let is_new = writes.recreate.has_returned_within(context, SETTING_UP);

@@ -22,7 +22,7 @@ use super::write::Now;
 use crate::report::Dropped;
 
 #[derive(Default)]
-pub struct State {
+pub struct EngineState {
     pub store: FindingStore,
     pub totals: Cache<ControllerTotals>,
     pub writes: WriteHistory,
@@ -47,7 +47,7 @@ pub struct WriteHistory {
     pub status_changes: DigestSet,
 }
 
-impl State {
+impl EngineState {
     /// The shares add up to about 256. That of no-ops holds 100,000 objects under the default budget, since a
     /// resync that writes to every object is the commonest churn there is.
     pub fn parts(&mut self) -> smallvec::SmallVec<[Part<'_>; 24]> {

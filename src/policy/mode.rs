@@ -1,6 +1,6 @@
 //! The four modes.
 
-use crate::report::named_enum;
+use crate::report::named_enum::named_enum;
 
 /// The namespace label, and the object annotation, that set a mode.
 pub const MODE_KEY: &str = "churnguard.dev/mode";

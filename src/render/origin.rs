@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::report::{Finding, FindingKind, named_enum};
+use crate::report::{Finding, FindingKind, named_enum::named_enum};
 
 named_enum! {
     /// The way in which writes were seen.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Cost, RecentWrite, Timeline};
-use super::named_enum;
+use super::named_enum::named_enum;
 use super::suspect::Suspect;
 
 named_enum! {

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::named_enum;
+use super::named_enum::named_enum;
 
 named_enum! {
     /// How what was sent differs from what is stored.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::named_enum;
+use super::named_enum::named_enum;
 
 named_enum! {
     /// What one request did.

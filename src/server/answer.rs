@@ -5,7 +5,7 @@ use base64::{Engine as _, engine::general_purpose::STANDARD};
 use hyper::StatusCode;
 use serde::{Serialize, Serializer};
 
-use super::{Fault, response};
+use super::{fault::Fault, response};
 use crate::{
     engine::{Decision, Outcome, Patch},
     report::Verdict,

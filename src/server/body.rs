@@ -9,7 +9,7 @@ use axum::body::{Body, HttpBody};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
-use super::Fault;
+use super::fault::Fault;
 
 const MIB: usize = 1 << 20;
 /// The largest review that is examined.

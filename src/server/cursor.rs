@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Fault;
+use super::fault::Fault;
 use crate::compare::{Json, JsonError};
 
 /// A position in a JSON text.
@@ -48,6 +48,7 @@ impl<'a> Cursor<'a> {
         let value = Json::parse_first(self.rest).map_err(|error| match error {
             JsonError::Truncated => Fault::Truncated,
             JsonError::Syntax => Fault::Syntax,
+            JsonError::TooDeep => Fault::Unfit,
         })?;
         self.rest = self.rest.get(value.text().len()..).ok_or(Fault::Truncated)?;
         Ok(value)

@@ -9,7 +9,7 @@ use prometheus_client::{
 };
 use tokio::sync::mpsc;
 
-use super::{Fault, series::Requests};
+use super::{fault::Fault, series::Requests};
 use crate::{
     compare::Stage,
     engine::{Gauges, Notice},

@@ -12,7 +12,7 @@ use axum::{
 use hyper::StatusCode;
 use tokio::sync::Mutex;
 
-use super::{Control, Fault, Metrics, connections, response};
+use super::{connections, control::Control, fault::Fault, metrics::Metrics, response};
 use crate::{clock, engine::Engine, tls::Resolver};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

@@ -22,8 +22,9 @@ use tokio_util::{
 use tower::Service;
 
 use super::{
-    Control, Metrics,
     connections::{Caps, Connection, Connections},
+    control::Control,
+    metrics::Metrics,
 };
 
 /// Together, the two ports fit in the usual limit of 1,024 descriptors.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use sonic_rs::JsonValueTrait;
 
-use super::{Fault, cursor::Cursor};
+use super::{cursor::Cursor, fault::Fault};
 use crate::{
     compare::Json,
     engine::{Operation, RequestDetails, Target, Write, Writer},

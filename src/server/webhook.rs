@@ -16,10 +16,13 @@ use hyper::{Method, StatusCode};
 use tokio::sync::mpsc;
 
 use super::{
-    Control, Fault, Metrics,
     answer::Answer,
     body::{self, Budget},
-    connections, response,
+    connections,
+    control::Control,
+    fault::Fault,
+    metrics::Metrics,
+    response,
     review::Review,
 };
 use crate::{

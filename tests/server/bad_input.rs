@@ -82,7 +82,7 @@ async fn without_a_uid_it_is_refused_with_the_cause() {
         (r#"{"request":{"uid":7}}"#.into(), 400, "request.uid"),
         (r#"{"request":{"uid":"hunter2"#.into(), 400, "ends early"),
         (with_object("{}").replace("u-1", &MARK.repeat(99)), 400, "request.uid"),
-        ("[".repeat(1 << 20), 400, "ends early"),
+        ("[".repeat(1 << 20), 400, "nested too deeply"),
         (oversized().replace("uid", "diu"), 413, "16 MiB"),
     ] {
         let answer = client.validate(body);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::names::object_name,
-    report::{Finding, FindingKind, Report, Severity, Totals, named_enum},
+    report::{Finding, FindingKind, Report, Severity, Totals, named_enum::named_enum},
 };
 
 /// For the findings of one report. etcd takes 1.5 MiB, and the API server's encoder may write `<` in six bytes.

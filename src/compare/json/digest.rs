@@ -10,7 +10,7 @@ use crate::compare::json::value::Json;
 
 /// Whether the order of list items counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::compare) enum ItemOrder {
+pub(crate) enum ItemOrder {
     Kept,
     Ignored,
 }
@@ -42,17 +42,12 @@ impl Digester {
     }
 
     /// A fast digest of what a value means, whatever its spacing and key order.
-    pub(in crate::compare) fn meaning(&self, value: &Json<'_>, order: ItemOrder) -> u64 {
+    pub(crate) fn meaning(&self, value: &Json<'_>, order: ItemOrder) -> u64 {
         self.meaning_by(value, order, &|scalar| self.fast(scalar.text()))
     }
 
     /// Like [`Self::meaning`], where `scalar` gives the digest of each string, number and boolean.
-    pub(in crate::compare) fn meaning_by(
-        &self,
-        value: &Json<'_>,
-        order: ItemOrder,
-        scalar: ScalarDigest<'_>,
-    ) -> u64 {
+    pub(crate) fn meaning_by(&self, value: &Json<'_>, order: ItemOrder, scalar: ScalarDigest<'_>) -> u64 {
         self.meaning_within(value, order, scalar, MAX_DEPTH)
     }
 

@@ -10,7 +10,7 @@ use wide::u8x16;
 /// The limit on nesting, which bounds every recursion over JSON. It is well past the deepest real objects, which
 /// are CRDs that embed pod schemas.
 pub const MAX_DEPTH: usize = 128;
-/// The API server's own limit. A deeper text is not taken for JSON at all.
+/// The API server's own limit. A deeper text is refused at once.
 const MAX_PARSED_DEPTH: usize = 10_000;
 /// A shorter value is stepped over as quickly as it is looked up.
 const LONG: usize = 48;
@@ -19,6 +19,7 @@ const LONG: usize = 48;
 pub enum JsonError {
     Truncated,
     Syntax,
+    TooDeep,
 }
 
 /// One long value.
@@ -95,7 +96,7 @@ fn scan<const INDEXES: bool>(text: &[u8], mut at: usize, index: &mut Index) -> R
                 if open.len() >= MAX_DEPTH {
                     index.is_too_deep = true;
                     if open.len() >= MAX_PARSED_DEPTH {
-                        return Err(JsonError::Syntax);
+                        return Err(JsonError::TooDeep);
                     }
                 }
                 if next != closing {

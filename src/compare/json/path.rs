@@ -15,7 +15,7 @@ pub enum Step<'a> {
 
 /// Reads like `spec.template.spec.containers[name=router].image`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Path<'a>(pub(in crate::compare) Vec<Step<'a>>);
+pub struct Path<'a>(pub(crate) Vec<Step<'a>>);
 
 impl Path<'_> {
     /// The object keys along the path, without the list items between them.

@@ -17,7 +17,7 @@ pub struct Json<'a> {
 }
 
 /// The members of an object, or the items of a list with empty keys.
-struct Children<'a> {
+struct ChildValues<'a> {
     parent: Json<'a>,
     is_object: bool,
     /// The position of the bracket or comma before the next child.
@@ -26,7 +26,7 @@ struct Children<'a> {
     next_entry: usize,
 }
 
-impl<'a> Children<'a> {
+impl<'a> ChildValues<'a> {
     fn of(parent: &Json<'a>, opening: char) -> Self {
         let parent =
             if parent.text.starts_with(opening) { parent.clone() } else { Json { text: "", index: None } };
@@ -70,7 +70,7 @@ impl<'a> Children<'a> {
     }
 }
 
-impl<'a> Iterator for Children<'a> {
+impl<'a> Iterator for ChildValues<'a> {
     type Item = (Cow<'a, str>, Json<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -124,16 +124,16 @@ impl<'a> Json<'a> {
 
     /// The members of an object, in the order written. Anything else has none.
     pub fn members(&self) -> impl Iterator<Item = (Cow<'a, str>, Self)> + use<'a> {
-        Children::of(self, '{')
+        ChildValues::of(self, '{')
     }
 
     /// The items of a list. Anything else has none.
     pub fn items(&self) -> impl Iterator<Item = Self> + use<'a> {
-        Children::of(self, '[').map(|(_, item)| item)
+        ChildValues::of(self, '[').map(|(_, item)| item)
     }
 
     pub fn get(&self, key: &str) -> Option<Self> {
-        let mut members = Children::of(self, '{');
+        let mut members = ChildValues::of(self, '{');
         loop {
             let (name, has_escapes, range, place) = members.step()?;
             if unquoted(name, has_escapes) == key {

@@ -32,12 +32,12 @@ const AMOUNTS: &[&str] = &["cpu", "memory", "storage", "ephemeral-storage"];
 
 impl Path<'_> {
     /// Whether a time here is a mere record. Elsewhere, as in a pod template, a time is an order.
-    pub(in crate::compare) fn records_time(&self) -> bool {
+    pub(crate) fn records_time(&self) -> bool {
         self.in_status() || self.annotation().is_some_and(|key| !names_a_trigger(key))
     }
 
     /// The value as a quantity, if this is a place for one. A version also looks like a quantity.
-    pub(in crate::compare) fn quantity(&self, value: &Json<'_>) -> Option<Quantity> {
+    pub(crate) fn quantity(&self, value: &Json<'_>) -> Option<Quantity> {
         let mut keys = self.keys().rev();
         let (last, parent) = (keys.next()?, keys.next()?);
         let is_amount = matches!(parent, "limits" | "requests") && keys.next() == Some("resources")
@@ -46,7 +46,7 @@ impl Path<'_> {
     }
 
     /// Whether the value is a time. A bare number is one only under a name that says so, since it may be a hash.
-    pub(in crate::compare) fn holds_time(&self, value: &Json<'_>) -> bool {
+    pub(crate) fn holds_time(&self, value: &Json<'_>) -> bool {
         let is_unix_time = |text: &str| {
             let name = self.last_key().to_ascii_lowercase();
             matches!(text.split('.').next().map(str::len), Some(10 | 13 | 19))
@@ -59,7 +59,7 @@ impl Path<'_> {
     }
 
     /// Whether the value says the same as leaving the field out. `{}` does so only for labels and annotations.
-    pub(in crate::compare) fn is_as_if_absent(&self, value: &Json<'_>) -> bool {
+    pub(crate) fn is_as_if_absent(&self, value: &Json<'_>) -> bool {
         value.is_blank()
             || value.is_object()
                 && ["labels", "annotations"].iter().any(|map| self.ends_with(&["metadata", map]))

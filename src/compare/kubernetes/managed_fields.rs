@@ -13,7 +13,7 @@ use crate::compare::kubernetes::fields::FOLLOWERS;
 use crate::compare::kubernetes::meta::Meta;
 
 #[derive(Default)]
-pub(in crate::compare) struct ManagedFieldsEntry<'a> {
+pub(crate) struct ManagedFieldsEntry<'a> {
     pub manager: &'a str,
     operation: &'a str,
     pub subresource: &'a str,
@@ -58,9 +58,7 @@ impl<'a> ManagedFieldsEntry<'a> {
     }
 }
 
-pub(in crate::compare) fn entries<'a>(
-    meta: &Meta<'a>,
-) -> impl Iterator<Item = ManagedFieldsEntry<'a>> + use<'a> {
+pub(crate) fn entries<'a>(meta: &Meta<'a>) -> impl Iterator<Item = ManagedFieldsEntry<'a>> + use<'a> {
     meta.managed_fields
         .as_ref()
         .map(Json::items)
@@ -75,7 +73,7 @@ pub fn managers<'a>(meta: &Meta<'a>) -> impl Iterator<Item = &'a str> + use<'a> 
 }
 
 /// Whether the object's status has been written through its own subresource.
-pub(in crate::compare) fn has_status_subresource(meta: &Meta<'_>) -> bool {
+pub(crate) fn has_status_subresource(meta: &Meta<'_>) -> bool {
     entries(meta).any(|entry| entry.subresource == "status")
 }
 
@@ -85,10 +83,7 @@ pub fn writing_manager<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<&'a str> {
     recorded_writer(old, new).map(|entry| entry.manager)
 }
 
-pub(in crate::compare) fn recorded_writer<'a>(
-    old: &Meta<'a>,
-    new: &Meta<'a>,
-) -> Option<ManagedFieldsEntry<'a>> {
+pub(crate) fn recorded_writer<'a>(old: &Meta<'a>, new: &Meta<'a>) -> Option<ManagedFieldsEntry<'a>> {
     if old.managed_fields.as_ref().map(Json::text) == new.managed_fields.as_ref().map(Json::text) {
         return None;
     }
@@ -100,15 +95,13 @@ pub(in crate::compare) fn recorded_writer<'a>(
         .max_by_key(|entry| entry.time)
 }
 
-pub(in crate::compare) fn by_writer<'a>(
-    meta: &Meta<'a>,
-) -> HashMap<(&'a str, &'a str, &'a str), ManagedFieldsEntry<'a>> {
+pub(crate) fn by_writer<'a>(meta: &Meta<'a>) -> HashMap<(&'a str, &'a str, &'a str), ManagedFieldsEntry<'a>> {
     entries(meta).map(|entry| (entry.who(), entry)).collect()
 }
 
 /// How `managedFields` differs between two sides of an UPDATE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::compare) enum Ownership {
+pub(crate) enum Ownership {
     Same,
     /// The same owners, with other times.
     TimesMoved,
@@ -116,7 +109,7 @@ pub(in crate::compare) enum Ownership {
 }
 
 /// `blanks` are the fields that go between empty and absent. Their ownership merely follows.
-pub(in crate::compare) fn ownership<'p>(
+pub(crate) fn ownership<'p>(
     old: &Meta<'_>,
     new: &Meta<'_>,
     blanks: impl Iterator<Item = &'p Path<'p>>,
@@ -177,7 +170,7 @@ impl FieldSetDigester<'_> {
 
 /// The managers of one place in an object, followed down the object's own tree.
 #[derive(Default)]
-pub(in crate::compare) struct Owners<'a> {
+pub(crate) struct Owners<'a> {
     /// A bit for each manager that owns this place as a whole.
     whole: u64,
     /// The managers that own parts of it, with their field sets from here down.
@@ -185,7 +178,7 @@ pub(in crate::compare) struct Owners<'a> {
 }
 
 /// The owners of each child of one place.
-pub(in crate::compare) struct ChildOwners<'a> {
+pub(crate) struct ChildOwners<'a> {
     inherited: u64,
     by_key: HashMap<Cow<'a, str>, Vec<(u64, Json<'a>)>>,
     /// For a list: the fields by which the server tells its items apart.

@@ -61,7 +61,7 @@ const MOST_COSMETIC: usize = 64;
 /// Maps that appear with their first entry and vanish with their last, and mean nothing themselves.
 const PLAIN_MAPS: &[&str] = &["annotations", "labels", "data"];
 
-pub(in crate::compare) struct Comparer<'a, 'd> {
+pub(crate) struct Comparer<'a, 'd> {
     kind: Kind,
     digester: &'d Digester,
     /// Inside a document held in a string: whether that string is at a place that records times.

@@ -7,7 +7,7 @@ use crate::compare::Difference;
 use crate::engine::context::WriteContext;
 use crate::engine::decision::Outcome;
 use crate::engine::findings::counter::Counter;
-use crate::engine::findings::recorder::{Evidence, MOST_FIELDS, Recorder};
+use crate::engine::findings::recorder::{MOST_FIELDS, Recorder, WriteEvidence};
 use crate::engine::memory::cache::{Cache, CacheValue};
 use crate::engine::memory::recent_list::RecentList;
 use crate::engine::writers;
@@ -90,7 +90,7 @@ impl CosmeticDetector {
             recorder.record(
                 counter,
                 &times,
-                Evidence { fields, stored_bytes, ..Evidence::default() },
+                WriteEvidence { fields, stored_bytes, ..WriteEvidence::default() },
                 |fields| {
                     let repeated: Vec<_> = fields
                         .iter()

@@ -4,7 +4,7 @@
 use crate::compare::Kind;
 use crate::engine::context::WriteContext;
 use crate::engine::findings::counter::{Counter, Threshold};
-use crate::engine::findings::recorder::{Evidence, Recorder};
+use crate::engine::findings::recorder::{Recorder, WriteEvidence};
 use crate::engine::memory::cache::{Cache, CacheValue};
 use crate::engine::writers;
 use crate::report::{Cause, Finding, FindingKind};
@@ -78,7 +78,7 @@ impl FailingDetector {
         let context = recorder.context;
         self.counters.change(key(context, cause), context.stamp, |counter| {
             if let Some(times) = counter.hit(context.now.steady, threshold) {
-                recorder.record(counter, &times, Evidence::default(), |_| Finding {
+                recorder.record(counter, &times, WriteEvidence::default(), |_| Finding {
                     cause: Some(cause),
                     unproven: kind == FindingKind::Hot,
                     ..context.finding(kind)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::engine::context::WriteContext;
 use crate::engine::findings::counter::Counter;
 use crate::engine::findings::messages;
-use crate::engine::findings::recorder::{Evidence, MOST_FIELDS, REMIND_SECONDS, Recorder};
+use crate::engine::findings::recorder::{MOST_FIELDS, REMIND_SECONDS, Recorder, WriteEvidence};
 use crate::engine::memory::cache::{Cache, CacheValue};
 use crate::policy::Rate;
 use crate::report::{Finding, FindingKind};
@@ -53,7 +53,7 @@ impl NoOpDetector {
                 .is_some_and(|last| now < last + Duration::from_secs(REMIND_SECONDS.into()));
             if let Some(times) = no_ops.counter.hit(now, Rate::ever(context.config.thresholds.findings.no_op))
             {
-                recorder.record(&mut no_ops.counter, &times, Evidence::default(), |_| draft(context));
+                recorder.record(&mut no_ops.counter, &times, WriteEvidence::default(), |_| draft(context));
             } else if is_soon && !no_ops.was_hinted && context.is_person(context.controller) {
                 no_ops.was_hinted = true;
                 recorder.decision.warning = Some(messages::second_no_op(context));

@@ -8,7 +8,7 @@ use memchr::memmem::Finder;
 use crate::compare::{Json, Kind, Overlook, Owner, content_digest};
 use crate::engine::context::{Object, WriteContext};
 use crate::engine::findings::counter::{Counter, Threshold};
-use crate::engine::findings::recorder::{Evidence, Recorder};
+use crate::engine::findings::recorder::{Recorder, WriteEvidence};
 use crate::engine::memory::budget::Part;
 use crate::engine::memory::cache::{Cache, CacheValue};
 use crate::engine::memory::recent_list::RecentList;
@@ -271,7 +271,7 @@ fn count(
         recorder.record(
             counter,
             &times,
-            Evidence { stored_bytes, owner: Some(owner), ..Evidence::default() },
+            WriteEvidence { stored_bytes, owner: Some(owner), ..WriteEvidence::default() },
             |_| Finding {
                 cause,
                 owner: Some(format!("{}/{}", owner.kind, owner.name)),

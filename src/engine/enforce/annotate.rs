@@ -18,10 +18,20 @@ const MOST_REFUSED: usize = 4096;
 
 #[derive(Default)]
 pub struct Annotator {
-    /// What other validating webhooks and policies cover. Until that is known, they may cover anything.
-    pub validators: Option<Vec<ValidatorRule>>,
+    pub validators: Validators,
     /// The resources for which an annotated CREATE seems to have been refused.
     refused: HashSet<u64>,
+}
+
+/// What is known of the other validating webhooks and policies.
+#[derive(Default)]
+pub enum Validators {
+    /// The guard runs with no cluster to ask.
+    #[default]
+    NoCluster,
+    /// They may cover anything.
+    NotListed,
+    Listed(Vec<ValidatorRule>),
 }
 
 pub fn fits(object: &Object<'_>, kind: Kind) -> bool {
@@ -35,19 +45,17 @@ impl Annotator {
     /// A policy that runs after us can refuse the annotation. So where there is one, it goes only to a controller
     /// that is already looping and will try again.
     pub fn allows(&mut self, context: &WriteContext<'_>, claim: AnnotationClaim) -> bool {
-        let is_covered = self
-            .validators
-            .as_ref()
-            .is_none_or(|rules| rules.iter().any(|rule| rule.covers(&context.resource)));
-        if !is_covered {
+        if matches!(&self.validators, Validators::Listed(rules) if !rules.iter().any(|rule| rule.covers(&context.resource)))
+        {
             return !claim.is_retry;
         }
         let resource = context.digester.fast(&context.resource);
         if claim.is_retry && self.refused.len() < MOST_REFUSED {
             self.refused.insert(resource);
         }
-        let will_try_again =
-            claim.is_looping && writers::is_service_account(context.controller) && !context.is_from_kubectl();
+        let will_try_again = (claim.is_looping || matches!(self.validators, Validators::NoCluster))
+            && writers::is_service_account(context.controller)
+            && !context.is_from_kubectl();
         will_try_again && !self.refused.contains(&resource) && self.refused.len() < MOST_REFUSED
     }
 }

@@ -14,7 +14,7 @@ use crate::policy::Rate;
 
 #[derive(Default)]
 pub struct Loops {
-    runs: Cache<Run>,
+    runs: Cache<RepeatRun>,
     /// By controller and namespace. Progress removes the entry, and so voids every run that was counted under it.
     scopes: Cache<LoopScope>,
     /// By controller: a serial number that moves with its progress in any namespace.
@@ -32,7 +32,7 @@ struct LoopScope {
 
 /// One controller's useless writes to one object, with no progress between them.
 #[derive(Default)]
-pub struct Run {
+pub struct RepeatRun {
     scope_serial: u64,
     progress_serial: u64,
     began: Duration,
@@ -44,7 +44,7 @@ pub struct Run {
     pub overlap: Overlap,
 }
 
-impl CacheValue for Run {
+impl CacheValue for RepeatRun {
     fn heap_bytes(&self) -> usize {
         self.times.heap_bytes() + self.overlap.heap_bytes()
     }
@@ -93,7 +93,7 @@ impl Loops {
             self.progress.change(key.controller_id, context.lasting_stamp(), |serial| *serial);
         let is_newly_at_rate = self.runs.change(key.id, context.stamp, |run| {
             if !run.is_current(scope_serial, key.rate, now) {
-                *run = Run { scope_serial, progress_serial, began: now, ..Run::default() };
+                *run = RepeatRun { scope_serial, progress_serial, began: now, ..RepeatRun::default() };
             }
             // Useless writes that alternate with real work anywhere are part of that work.
             if std::mem::replace(&mut run.progress_serial, progress_serial) != progress_serial {
@@ -115,7 +115,7 @@ impl Loops {
         &mut self,
         context: &WriteContext<'_>,
         key: RunKey,
-        attempt: impl FnOnce(&mut Run) -> R,
+        attempt: impl FnOnce(&mut RepeatRun) -> R,
     ) -> Option<R> {
         let run = self.runs.get(key.id).filter(|run| run.is_loop)?;
         let scope = self.scopes.get(scope_key(context, key.controller_id, context.namespace))?;
@@ -172,7 +172,7 @@ impl Loops {
     }
 }
 
-impl Run {
+impl RepeatRun {
     fn is_current(&self, scope_serial: u64, rate: Rate, now: Duration) -> bool {
         self.scope_serial == scope_serial
             && self.last_allowed.is_none_or(|last| now <= last + rate.longest_pause())

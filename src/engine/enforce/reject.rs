@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::breaker::Breaker;
 use super::exemptions;
-use super::loops::{Loops, Run, RunKey};
+use super::loops::{Loops, RepeatRun, RunKey};
 use super::missing::{MissingObjects, Overlap};
 use crate::compare::Meta;
 use crate::engine::context::WriteContext;
@@ -66,7 +66,7 @@ impl Rejecter {
     fn attempt(&mut self, recorder: &mut Recorder<'_, '_>, key: RunKey, kind: FindingKind) -> Option<bool> {
         let context = recorder.context;
         let (now, settings) = (context.now.steady, &context.config.thresholds.breakers);
-        let rejects = |breaker: &mut Breaker, run: &mut Run| {
+        let rejects = |breaker: &mut Breaker, run: &mut RepeatRun| {
             if breaker.is_passing(key.id, &mut run.rejections, now, settings) {
                 run.overlap = Overlap::default();
                 return false;

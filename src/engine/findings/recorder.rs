@@ -22,7 +22,7 @@ pub const MOST_FIELDS: usize = 8;
 
 /// What one write adds to the evidence of a finding.
 #[derive(Default)]
-pub struct Evidence<'a> {
+pub struct WriteEvidence<'a> {
     /// The paths at which it differed.
     pub fields: Vec<String>,
     /// The size of the object, if the write is stored.
@@ -59,7 +59,7 @@ impl<'r, 'a> Recorder<'r, 'a> {
         &mut self,
         counter: &mut Counter,
         times: &RecentTimes,
-        evidence: Evidence<'_>,
+        evidence: WriteEvidence<'_>,
         draft: impl FnOnce(&[String]) -> Finding,
     ) {
         let (context, Some(raised)) = (self.context, counter.raised()) else {
@@ -119,7 +119,7 @@ impl<'r, 'a> Recorder<'r, 'a> {
         }
     }
 
-    fn add(&mut self, id: FindingId, times: &RecentTimes, object: (u64, &str), evidence: Evidence<'_>) {
+    fn add(&mut self, id: FindingId, times: &RecentTimes, object: (u64, &str), evidence: WriteEvidence<'_>) {
         let (context, count) = (self.context, times.len() as u64);
         let is_stored = evidence.stored_bytes > 0;
         let rolls_out =

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use super::request;
 use super::target::WatchTarget;
-use crate::compare::{Json, too_deep};
+use crate::compare::Json;
 use crate::replay::{Effect, ObservedWrite};
 
 /// Hundreds of watches must not all knock at once, at the start or when the API server comes back.
@@ -148,7 +148,7 @@ impl Stream {
     }
 
     fn read(&mut self, line: &str) -> kube::Result<StreamEvent> {
-        let event = Some(line).filter(|line| !too_deep(line)).and_then(Json::parse);
+        let event = Json::parse(line).filter(|event| !event.is_too_deep());
         let Some((kind, object)) = event.and_then(|event| Some((event.word("type"), event.get("object")?)))
         else {
             return Ok(StreamEvent::Unreadable);

@@ -10,7 +10,7 @@ use super::versions::Versions;
 use crate::compare::{Change, Difference, Json};
 use crate::engine::context::{WriteContext, clipped};
 use crate::engine::findings::counter::Counter;
-use crate::engine::findings::recorder::{Evidence, MOST_FIELDS, Recorder};
+use crate::engine::findings::recorder::{MOST_FIELDS, Recorder, WriteEvidence};
 use crate::engine::memory::cache::{Cache, CacheValue};
 use crate::engine::memory::recent_list::RecentList;
 use crate::engine::memory::recent_times::RecentTimes;
@@ -48,7 +48,7 @@ impl CacheValue for ObjectFields {
 
 /// Where a write changes a field that is not churning.
 #[derive(Clone, Copy, Default)]
-pub struct News {
+pub struct NewChanges {
     pub in_status: bool,
     pub elsewhere: bool,
 }
@@ -63,12 +63,12 @@ struct FieldGroup<'g, 'a> {
 }
 
 impl FieldChurnDetector {
-    pub fn observe(&mut self, recorder: &mut Recorder<'_, '_>, difference: &Difference<'_>) -> News {
+    pub fn observe(&mut self, recorder: &mut Recorder<'_, '_>, difference: &Difference<'_>) -> NewChanges {
         let context = recorder.context;
         let changes: Vec<_> = difference.real().filter(|change| !change.is_trigger()).collect();
         if changes.is_empty() {
             // It is a request for something, or a change of ownership.
-            return News { elsewhere: context.subresource != "status", ..News::default() };
+            return NewChanges { elsewhere: context.subresource != "status", ..NewChanges::default() };
         }
         let paths: Vec<_> = changes.iter().map(|change| context.digester.fast(&change.path)).collect();
         let author = Arc::new(author(context));
@@ -78,7 +78,7 @@ impl FieldChurnDetector {
             if object.uid != context.uid() {
                 *object = ObjectFields { uid: context.uid(), ..ObjectFields::default() };
             }
-            let mut news = News::default();
+            let mut news = NewChanges::default();
             if !object.versions.is_new(context) {
                 return news;
             }
@@ -167,7 +167,7 @@ fn record(recorder: &mut Recorder<'_, '_>, author: &Author, group: FieldGroup<'_
     recorder.record(
         group.counter,
         &group.times,
-        Evidence { fields, stored_bytes, ..Evidence::default() },
+        WriteEvidence { fields, stored_bytes, ..WriteEvidence::default() },
         |fields| Finding { fields: fields.to_vec(), ..draft(context, author, &group.churn, &changes) },
     );
     for raised in group.other_counters.into_iter().filter_map(Counter::raised) {

@@ -18,7 +18,7 @@ use crate::compare::{Meta, RECREATED_KEY};
 use crate::engine::context::WriteContext;
 use crate::engine::findings::counter::{Counter, FindingId, Threshold};
 use crate::engine::findings::messages;
-use crate::engine::findings::recorder::{Evidence, Recorder};
+use crate::engine::findings::recorder::{Recorder, WriteEvidence};
 use crate::engine::memory::budget::Part;
 use crate::engine::memory::cache::{Cache, CacheValue};
 use crate::engine::memory::digest_set::DigestSet;
@@ -412,7 +412,7 @@ impl NameHistory {
         };
         let (delete, missing) = deletion.as_evidence(context, context.name);
         let stored_bytes = context.object.map_or(0, |object| object.json.text().len());
-        let evidence = Evidence { fields, stored_bytes, deletion: Some((delete, missing)), owner: None };
+        let evidence = WriteEvidence { fields, stored_bytes, deletion: Some((delete, missing)), owner: None };
         recorder.record(counter, &times, evidence, |fields| {
             let (kind, cause) = if is_same || unproven {
                 (FindingKind::Recreate, (blame == Blame::Deleter).then_some(Cause::Deletion))

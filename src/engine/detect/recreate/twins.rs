@@ -7,7 +7,7 @@ use super::tombstone::{CreateDigests, Deletion};
 use crate::compare::{Json, Meta};
 use crate::engine::context::{Object, WriteContext};
 use crate::engine::findings::counter::{Counter, Threshold};
-use crate::engine::findings::recorder::{Evidence, Recorder};
+use crate::engine::findings::recorder::{Recorder, WriteEvidence};
 use crate::engine::memory::cache::CacheValue;
 use crate::report::{Cause, Finding, FindingKind};
 
@@ -79,11 +79,11 @@ impl Twins {
         ) else {
             return;
         };
-        let evidence = Evidence {
+        let evidence = WriteEvidence {
             fields: vec!["metadata.name".to_owned()],
             stored_bytes: context.object.map_or(0, |object| object.json.text().len()),
             deletion: Some(deletion.as_evidence(context, deleted_name)),
-            ..Evidence::default()
+            ..WriteEvidence::default()
         };
         recorder.record(&mut self.counter, &times, evidence, |fields| {
             let draft = Finding {
