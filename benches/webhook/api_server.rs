@@ -1,4 +1,4 @@
-//! The latency that admission adds to a 17 KB no-op UPDATE through a real API server.
+//! The latency that admission adds to a no-op UPDATE, a CREATE and a DELETE through a real API server.
 //!
 //! Four namespaces get the same write in turn: one with no admission, and one each with the floor,
 //! the guard as it registers itself, and a ValidatingAdmissionPolicy.
@@ -18,7 +18,7 @@ use crate::floor;
 
 const NAMESPACES: [&str; 4] = ["bare", "floor", "guard", "policy"];
 const OBJECTS: u64 = 25;
-const ROUNDS: usize = 80;
+const ROUNDS: u64 = 80;
 
 pub async fn run() {
     let plane = Plane::start().await;
@@ -32,7 +32,7 @@ pub async fn run() {
             object["metadata"] = json!({"name": fill.name()});
             let stored = admin.create(&object).await.unwrap();
             let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments/{}", fill.name());
-            writes.push((key, path, stored.to_string()));
+            writes.push((key, "PUT", path, stored.to_string()));
         }
     }
     writes.sort();
@@ -53,32 +53,63 @@ pub async fn run() {
     .await;
 
     let before = guard.metrics().await.verdicts(&operator.name, "no_op");
+    report("no-op UPDATE", &measure(&operator, |_| writes.clone()).await);
+    let reviewed = guard.metrics().await.verdicts(&operator.name, "no_op") - before;
+    assert_eq!(reviewed, OBJECTS * ROUNDS);
+
+    // ConfigMaps, because no controller would answer them.
+    let template = Template::config_map(17_000);
+    for (method, what) in [("POST", "CREATE"), ("DELETE", "DELETE")] {
+        let write = |key: u64, namespace: &str| {
+            let (fill, path) =
+                (Fill { key, ..Fill::default() }, format!("/api/v1/namespaces/{namespace}/configmaps"));
+            let mut object: Value = serde_json::from_str(&template.fill(fill)).unwrap();
+            object["metadata"] = json!({"name": fill.name()});
+            if method == "POST" {
+                (key, method, path, object.to_string())
+            } else {
+                (key, method, format!("{path}/{}", fill.name()), String::new())
+            }
+        };
+        let writes =
+            |round| (round * 5..round * 5 + 5).flat_map(|key| NAMESPACES.map(|it| write(key, it))).collect();
+        report(what, &measure(&operator, writes).await);
+    }
+}
+
+/// An object's number, and a request's method, path and body.
+type Write = (u64, &'static str, String, String);
+
+/// The median latency in each namespace.
+async fn measure(operator: &Actor, writes: impl Fn(u64) -> Vec<Write>) -> [f64; 4] {
     let mut latencies = NAMESPACES.map(|_| vec![]);
-    for _ in 0..ROUNDS {
-        for (index, latency) in round(&operator, &writes).await.into_iter().enumerate() {
+    for number in 0..ROUNDS {
+        for (index, latency) in round(operator, &writes(number)).await.into_iter().enumerate() {
             latencies[index % NAMESPACES.len()].push(latency);
         }
     }
-    let reviewed = guard.metrics().await.verdicts(&operator.name, "no_op") - before;
-    assert_eq!(reviewed, OBJECTS * ROUNDS as u64);
+    latencies.map(|mut all| percentile(&mut all, 50))
+}
 
-    let [bare, floor, guard, policy] = latencies.map(|mut all| percentile(&mut all, 50));
-    table::heading(&format!("Median latency added to a write of {bare:.0} µs"), "baseline");
+fn report(write: &str, &[bare, floor, guard, policy]: &[f64; 4]) {
+    table::heading(&format!("Median latency added to a {write} of {bare:.0} µs"), "baseline");
     for (what, baseline, most) in [("beside the floor", floor, 1.15), ("beside the policy", policy, 0.65)] {
-        table::row(what, "µs", guard - bare, Some(baseline - bare), Target::TimesBaseline(most));
+        let target = if write.ends_with("UPDATE") { Target::TimesBaseline(most) } else { Target::None };
+        table::row(what, "µs", guard - bare, Some(baseline - bare), target);
     }
 }
 
 /// Sends each write once, and gives its latency in microseconds.
-async fn round(operator: &Actor, writes: &[(u64, String, String)]) -> Vec<f64> {
+async fn round(operator: &Actor, writes: &[Write]) -> Vec<f64> {
     let client = operator.client();
     let mut latencies = vec![];
-    for (_, path, object) in writes {
-        let request = hyper::Request::put(path).header("content-type", "application/json");
+    for (_, method, path, object) in writes {
+        let request =
+            hyper::Request::builder().method(*method).uri(path).header("content-type", "application/json");
         let request = request.body(object.clone().into_bytes().into()).unwrap();
         let start = Instant::now();
         let response = client.send(request).await.unwrap();
-        assert_eq!(response.status(), 200);
+        assert!(response.status().is_success());
         response.collect().await.unwrap();
         latencies.push(micros(start.elapsed()));
     }
@@ -89,7 +120,8 @@ fn baselines(floor: &Server) -> [Value; 3] {
     let version = "admissionregistration.k8s.io/v1";
     let only = |namespace| json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
     let rules = json!([{
-        "operations": ["UPDATE"], "apiGroups": ["apps"], "apiVersions": ["*"], "resources": ["deployments"],
+        "operations": ["CREATE", "UPDATE", "DELETE"], "apiGroups": ["", "apps"], "apiVersions": ["*"],
+        "resources": ["configmaps", "deployments"],
     }]);
     let certificate = fs::read(floor.dir.join("certs/tls.crt")).unwrap();
     [

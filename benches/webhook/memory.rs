@@ -41,6 +41,18 @@ pub async fn at_the_caps() {
 
     scrape(&guard, &traffic).await;
     flood().await;
+    resync().await;
+}
+
+/// Each of 100,000 objects gets six no-ops, in turn.
+async fn resync() {
+    const OBJECTS: u64 = 100_000;
+    let (guard, mut traffic) = (Server::start(&[]).await, Traffic::new(2_000));
+    (traffic.objects, traffic.users) = (OBJECTS, 5);
+    Load::new(&guard, 4).send(&(0..6 * OBJECTS), None, &|n| traffic.review(Kind::NoOp, n));
+    assert_eq!(guard.metric("memory_dropped_total", &[]).await, 0);
+    table::heading("A resync of 100,000 objects, with nothing dropped", "");
+    table::row("peak memory", "MiB", guard.process.peak_mib(), None, Target::Absolute(80.0));
 }
 
 async fn scrape(guard: &Server, traffic: &Traffic) {

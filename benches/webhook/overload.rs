@@ -1,6 +1,6 @@
 //! Peak memory under abuse, on top of full caches, against the chart's limit.
 
-use std::{net::TcpStream, sync::Barrier, thread};
+use std::{env, fs, net::TcpStream, path::Path, sync::Barrier, thread};
 
 use churnguard_harness::{
     table::{self, Target},
@@ -17,6 +17,10 @@ const AT_ONCE: u64 = 200;
 pub async fn run() {
     table::heading("Peak memory under abuse, each on top of the last", "");
     let guard = Server::start(&[]).await;
+    // With a cgroup that has the chart's limit, going over it kills the guard, and so fails the run.
+    if let Some(cgroup) = env::var_os("CHURNGUARD_BENCH_CGROUP") {
+        fs::write(Path::new(&cgroup).join("cgroup.procs"), guard.process.id().to_string()).unwrap();
+    }
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();

@@ -20,7 +20,7 @@ pub async fn cpu() {
     for (size, batch) in [(2_000, 4000), (17_000, 3000), (600_000, 96)] {
         let traffic = Traffic::new(size);
         for kind in Kind::ALL {
-            let most = if (size, kind) == (17_000, Kind::NoOp) { 1.75 } else { 3.0 };
+            let most = if (size, kind) == (17_000, Kind::NoOp) { 1.5 } else { 2.0 };
             let what = format!("{} KB, {kind:?}", size / 1000);
             let guard = cpu_row(&what, most, batch, |n| traffic.review(kind, n)).await;
             load::assert_counted(&guard, (0..ROUNDS * batch).map(|_| kind)).await;
@@ -30,7 +30,7 @@ pub async fn cpu() {
             let (turn, connection) = (n / CONNECTIONS, n % CONNECTIONS);
             traffic.recreation(turn / 2 * CONNECTIONS + connection, turn % 2 == 1)
         };
-        let guard = cpu_row(&format!("{} KB, Recreate", size / 1000), 3.0, batch, half).await;
+        let guard = cpu_row(&format!("{} KB, Recreate", size / 1000), 2.0, batch, half).await;
         let counted = guard.metric("requests_total", &[("verdict", "recreate")]).await;
         assert_eq!(counted, ROUNDS * batch / 2);
 
@@ -40,9 +40,17 @@ pub async fn cpu() {
             let review = traffic.recreation(turn / 2 % 3 * CONNECTIONS + connection, turn % 2 == 1);
             review.replacen(r#""oldObject":{"#, r#""oldObject":{"added":1,"#, 1)
         };
-        let guard = cpu_row(&format!("{} KB, Loop with an addition", size / 1000), 3.0, batch, looping).await;
+        let guard = cpu_row(&format!("{} KB, Loop with an addition", size / 1000), 2.0, batch, looping).await;
         let counted = guard.metric("requests_total", &[("verdict", "recreate")]).await;
         assert_eq!(counted, ROUNDS * batch / 2 - 3 * CONNECTIONS);
+
+        // Each CREATE differs in one field from the object that was deleted.
+        let replaced = |n| {
+            let review = half(n);
+            if n / CONNECTIONS % 2 == 1 { review.replace("000000000000\"", "000000000001\"") } else { review }
+        };
+        let guard = cpu_row(&format!("{} KB, Replace", size / 1000), 2.0, batch, replaced).await;
+        assert!(guard.metric("requests_total", &[("verdict", "recreate")]).await < ROUNDS * batch / 100);
     }
 }
 

@@ -27,7 +27,7 @@ const UNBLOCK: &str = "Let the control plane reach the guard's port (firewall, N
     `failed calling webhook`.";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct DoctorArgs {
     #[command(flatten)]
     target: ClusterArgs,
 
@@ -36,7 +36,7 @@ pub struct Args {
     namespace: Option<String>,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: DoctorArgs) -> Result<ExitCode> {
     let client = cluster::connect(&args.target).await?;
     let mut doctor = Doctor { client, found: Vec::new() };
     doctor.examine(args.namespace.as_deref()).await?;

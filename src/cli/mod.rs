@@ -43,21 +43,21 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Run the admission webhook
-    Serve(Box<serve::Args>),
+    Serve(Box<serve::ServeArgs>),
     /// Show one row for each controller that churns
     Top(show::TopArgs),
     /// Show the findings, worst first, with their fields and fixes
     Report(show::ReportArgs),
     /// Watch for a while, or while a command runs: exit 0 if quiet, 1 on churn, 2 if it could not tell
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Check that the guard is installed and being called, and say what it covers
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
     /// Find churn with only read access, or show each write to one object
-    Watch(Box<watch::Args>),
+    Watch(Box<watch::WatchArgs>),
     /// Find churn in API server audit logs, with nothing installed
-    Scan(Box<scan::Args>),
+    Scan(Box<scan::ScanArgs>),
     /// Run an operator behind a local proxy, and name the fields behind its no-ops
-    Trace(Box<trace::Args>),
+    Trace(Box<trace::TraceArgs>),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in

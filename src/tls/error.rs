@@ -4,7 +4,7 @@ use std::{io, path::PathBuf};
 
 /// Why a certificate cannot be served. No variant quotes the key.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum TlsError {
     #[error("the certificate is not an X.509 certificate in PEM form")]
     Certificate,
     #[error("the key is not an unencrypted RSA, ECDSA or Ed25519 private key in PEM form")]

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use x509_parser::{extensions::GeneralName, pem::parse_x509_pem};
 
-use super::{error::Error, identity::Identity};
+use super::{error::TlsError, identity::Identity};
 
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
@@ -33,7 +33,7 @@ pub struct PemFiles {
 }
 
 impl PemFiles {
-    pub fn read(dir: &Path) -> Result<Self, Error> {
+    pub fn read(dir: &Path) -> Result<Self, TlsError> {
         let read = |name| {
             let path = dir.join(name);
             fs::read(&path).map_err(at(&path))
@@ -41,7 +41,7 @@ impl PemFiles {
         Ok(Self { certificate: read(CERTIFICATE)?, key: read(KEY)? })
     }
 
-    pub fn identity(&self) -> Result<Identity, Error> {
+    pub fn identity(&self) -> Result<Identity, TlsError> {
         Identity::from_pem(&self.certificate, &self.key)
     }
 }
@@ -53,7 +53,7 @@ pub fn certificate_path(dir: &Path) -> PathBuf {
 
 /// Makes a certificate for localhost and `address` if `dir` has none, or has one of ours that is
 /// old or lacks that address. Anyone else's certificate, and any key, is left as it is.
-pub fn ensure(dir: &Path, address: IpAddr, now: Timestamp) -> Result<(), Error> {
+pub fn ensure(dir: &Path, address: IpAddr, now: Timestamp) -> Result<(), TlsError> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(at(dir))?;
     // Test suites start several guards at once, on the same default folder.
     let lock = File::open(dir).map_err(at(dir))?;
@@ -75,7 +75,7 @@ pub fn ensure(dir: &Path, address: IpAddr, now: Timestamp) -> Result<(), Error> 
     }
 
     let key = if let Some(pem) = key {
-        KeyPair::from_pem(&String::from_utf8_lossy(&pem)).map_err(|_| Error::Key)?
+        KeyPair::from_pem(&String::from_utf8_lossy(&pem)).map_err(|_| TlsError::Key)?
     } else {
         let key = KeyPair::generate()?;
         write(dir, KEY, &key.serialize_pem(), 0o600)?;
@@ -84,7 +84,7 @@ pub fn ensure(dir: &Path, address: IpAddr, now: Timestamp) -> Result<(), Error> 
     write(dir, CERTIFICATE, &self_signed(names, &key, now)?, 0o644)
 }
 
-fn self_signed(names: BTreeSet<String>, key: &KeyPair, now: Timestamp) -> Result<String, Error> {
+fn self_signed(names: BTreeSet<String>, key: &KeyPair, now: Timestamp) -> Result<String, TlsError> {
     let mut params = CertificateParams::new(Vec::from_iter(names))?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, SUBJECT);
@@ -117,7 +117,7 @@ fn own_certificate(pem: &[u8]) -> Option<(BTreeSet<String>, Timestamp)> {
     Some((names.collect(), not_after))
 }
 
-fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, TlsError> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some).map_err(at(path)),
@@ -125,7 +125,7 @@ fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, Error> {
 }
 
 /// Writes by renaming, so that no reader sees half a file.
-fn write(dir: &Path, name: &str, text: &str, mode: u32) -> Result<(), Error> {
+fn write(dir: &Path, name: &str, text: &str, mode: u32) -> Result<(), TlsError> {
     let path = dir.join(name);
     let attempt = || {
         let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(dir)?;
@@ -136,8 +136,8 @@ fn write(dir: &Path, name: &str, text: &str, mode: u32) -> Result<(), Error> {
     attempt().map_err(at(&path))
 }
 
-fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::File { path: path.to_owned(), cause }
+fn at(path: &Path) -> impl FnOnce(io::Error) -> TlsError {
+    move |cause| TlsError::File { path: path.to_owned(), cause }
 }
 
 #[cfg(test)]
@@ -203,8 +203,8 @@ mod tests {
         let PemFiles { certificate, key } = ensured(dir.path(), LOOPBACK, Timestamp::now());
         let other = KeyPair::generate().unwrap().serialize_pem();
         let fault = |chain, key| Identity::from_pem(chain, key).unwrap_err();
-        assert!(matches!(fault(b"", &key), Error::Certificate));
-        assert!(matches!(fault(&certificate, b"hello"), Error::Key));
-        assert!(matches!(fault(&certificate, other.as_bytes()), Error::Mismatch));
+        assert!(matches!(fault(b"", &key), TlsError::Certificate));
+        assert!(matches!(fault(&certificate, b"hello"), TlsError::Key));
+        assert!(matches!(fault(&certificate, other.as_bytes()), TlsError::Mismatch));
     }
 }

@@ -9,7 +9,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use super::error::Error;
+use super::error::TlsError;
 
 /// What the server presents in a handshake.
 pub struct Identity {
@@ -20,21 +20,21 @@ pub struct Identity {
 
 impl Identity {
     /// Reads a chain, leaf first, and the leaf's key.
-    pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, Error> {
+    pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, TlsError> {
         let certificates = certificates(chain)?;
-        let leaf = certificates.first().ok_or(Error::Certificate)?;
-        let (_, leaf) = x509_parser::parse_x509_certificate(leaf).map_err(|_| Error::Certificate)?;
+        let leaf = certificates.first().ok_or(TlsError::Certificate)?;
+        let (_, leaf) = x509_parser::parse_x509_certificate(leaf).map_err(|_| TlsError::Certificate)?;
         // A certificate that never expires names the last second of 9999, just out of range.
         let not_after =
             Timestamp::from_second(leaf.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX);
 
-        let key = PrivateKeyDer::from_pem_slice(without_bom(key)).map_err(|_| Error::Key)?;
-        let key = ring::sign::any_supported_type(&key).map_err(|_| Error::Key)?;
+        let key = PrivateKeyDer::from_pem_slice(without_bom(key)).map_err(|_| TlsError::Key)?;
+        let key = ring::sign::any_supported_type(&key).map_err(|_| TlsError::Key)?;
         let chain_pem = encode_pem(&certificates);
         let certified = CertifiedKey::new(certificates, key);
         certified.keys_match().map_err(|error| match error {
-            rustls::Error::InconsistentKeys(_) => Error::Mismatch,
-            _ => Error::Certificate,
+            rustls::Error::InconsistentKeys(_) => TlsError::Mismatch,
+            _ => TlsError::Certificate,
         })?;
         Ok(Self { certified: Arc::new(certified), chain_pem, not_after })
     }
@@ -57,14 +57,14 @@ impl fmt::Debug for Identity {
 }
 
 /// The certificates in `pem` and nothing else, as a clean file fit for a `caBundle`.
-pub fn certificates_only(pem: &[u8]) -> Result<Vec<u8>, Error> {
+pub fn certificates_only(pem: &[u8]) -> Result<Vec<u8>, TlsError> {
     Ok(encode_pem(&certificates(pem)?))
 }
 
-fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
+fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     match CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<Vec<_>, _>>() {
         Ok(found) if !found.is_empty() => Ok(found),
-        _ => Err(Error::Certificate),
+        _ => Err(TlsError::Certificate),
     }
 }
 

@@ -6,6 +6,6 @@ mod identity;
 mod resolver;
 pub mod rotation;
 
-pub use error::Error;
+pub use error::TlsError;
 pub use identity::{Identity, certificates_only};
 pub use resolver::Resolver;

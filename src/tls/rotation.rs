@@ -18,7 +18,7 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 
-use super::{error::Error, identity::Identity};
+use super::{error::TlsError, identity::Identity};
 
 const DAY: Duration = Duration::from_hours(24);
 const LIFETIME: Duration = DAY.saturating_mul(365);
@@ -53,7 +53,7 @@ pub struct Keyring {
 impl Schedule {
     /// The keyring to use at `now`: the stored one, rotated if it is due, with whatever is missing,
     /// damaged, near its end or for another name replaced.
-    pub fn renew(&self, stored: &Entries, now: Timestamp) -> Result<Keyring, Error> {
+    pub fn renew(&self, stored: &Entries, now: Timestamp) -> Result<Keyring, TlsError> {
         let read = |keys| Generation::read(stored, keys).filter(|it| it.lasts(&self.host, now));
         let issue = || Generation::issue(&self.host, now);
         let rotated_at = (stored.get(ROTATED_AT))
@@ -80,7 +80,7 @@ impl Schedule {
 
 impl Keyring {
     /// What to serve.
-    pub fn identity(&self) -> Result<Identity, Error> {
+    pub fn identity(&self) -> Result<Identity, TlsError> {
         self.current.identity()
     }
 
@@ -113,7 +113,7 @@ impl Generation {
         Some(Self { ca: ca?, certificate: certificate?, key: key? })
     }
 
-    fn issue(host: &str, now: Timestamp) -> Result<Self, Error> {
+    fn issue(host: &str, now: Timestamp) -> Result<Self, TlsError> {
         // `not_before` keeps rcgen's default, decades ago, so that no clock is too far behind.
         let not_after = rcgen::date_time_ymd(1970, 1, 1) + since_epoch(now) + LIFETIME;
         let params = |subject: &str, hosts: Vec<String>| {
@@ -140,7 +140,7 @@ impl Generation {
         })
     }
 
-    fn identity(&self) -> Result<Identity, Error> {
+    fn identity(&self) -> Result<Identity, TlsError> {
         Identity::from_pem(&self.certificate, &self.key)
     }
 

@@ -12,7 +12,7 @@ use crate::report::{Cause, Finding, FindingKind};
 const SUFFIX_LETTERS: &str = "bcdfghjklmnpqrstvwxz2456789";
 
 #[derive(PartialEq, Eq, Hash)]
-pub struct Identity {
+pub struct ProblemIdentity {
     source: Source,
     kind: FindingKind,
     writer: WriterNames,
@@ -23,7 +23,7 @@ pub struct Identity {
     places: BTreeSet<String>,
 }
 
-impl Identity {
+impl ProblemIdentity {
     pub fn of(finding: &Finding, source: Source) -> Self {
         let places = if finding.kind == FindingKind::Dangling { &finding.objects } else { &finding.fields };
         let writer = [&finding.field_manager, &finding.user_agent];

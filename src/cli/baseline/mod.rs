@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use crate::render::Source;
 use crate::report::{Finding, FindingKind, printable};
-use identity::Identity;
+use identity::ProblemIdentity;
 
 /// The part of `-o json` that a baseline needs.
 #[derive(Clone, Debug, Deserialize)]
@@ -54,7 +54,7 @@ impl Baseline {
     pub fn take_known(&self, findings: &mut Vec<Finding>, source: Source) -> Vec<Finding> {
         let earlier = ProblemIndex::of(self.findings(), self.source);
         let is_known = |finding: &mut Finding| {
-            let identity = Identity::of(finding, source);
+            let identity = ProblemIdentity::of(finding, source);
             identity.is_covered_by(earlier.like(finding))
         };
         findings.extract_if(.., is_known).collect()
@@ -69,7 +69,7 @@ impl Baseline {
     ) -> Vec<Finding> {
         let present = ProblemIndex::of(found.iter(), source);
         let is_gone = |finding: &&Finding| {
-            let identity = Identity::of(finding, self.source);
+            let identity = ProblemIdentity::of(finding, self.source);
             !present.like(finding).any(|other| identity.overlaps(other))
         };
         let in_sight = self.findings().filter(|f| source.can_find(f.kind) && looked_for(f));
@@ -78,7 +78,7 @@ impl Baseline {
 }
 
 /// Identities by kind and resource, which two findings of one problem always share.
-struct ProblemIndex<'a>(HashMap<(FindingKind, &'a str), HashSet<Identity>>);
+struct ProblemIndex<'a>(HashMap<(FindingKind, &'a str), HashSet<ProblemIdentity>>);
 
 impl<'a> ProblemIndex<'a> {
     fn of(findings: impl Iterator<Item = &'a Finding>, source: Source) -> Self {
@@ -87,12 +87,12 @@ impl<'a> ProblemIndex<'a> {
             index
                 .entry((finding.kind, finding.resource.as_str()))
                 .or_default()
-                .insert(Identity::of(finding, source));
+                .insert(ProblemIdentity::of(finding, source));
         }
         Self(index)
     }
 
-    fn like<'s>(&'s self, finding: &'s Finding) -> impl Iterator<Item = &'s Identity> {
+    fn like<'s>(&'s self, finding: &'s Finding) -> impl Iterator<Item = &'s ProblemIdentity> {
         let index: &HashMap<(FindingKind, &str), _> = &self.0;
         index.get(&(finding.kind, finding.resource.as_str())).into_iter().flatten()
     }

@@ -30,7 +30,7 @@ const LONGEST_DURATION: Duration = Duration::from_hours(24);
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// How long to watch, such as 90s or 5m; with COMMAND, the least [default: 1m, or while COMMAND runs]
     #[arg(long = "for", value_name = "DURATION", value_parser = duration)]
     duration: Option<Duration>,
@@ -64,7 +64,7 @@ struct CheckRun {
     watched: Duration,
 }
 
-pub async fn run(mut args: Args) -> Result<ExitCode> {
+pub async fn run(mut args: CheckArgs) -> Result<ExitCode> {
     let mut interruptions = Interruptions::catch()?;
     // An earlier run's result must not pass for this one's.
     args.junit.iter().try_for_each(|path| write_file(path, ""))?;
@@ -115,7 +115,7 @@ pub async fn run(mut args: Args) -> Result<ExitCode> {
     })
 }
 
-async fn observe(args: &mut Args, run: &mut CheckRun) -> Result<()> {
+async fn observe(args: &mut CheckArgs, run: &mut CheckRun) -> Result<()> {
     args.output.filter.require_kinds_of(Source::Guard)?;
     let client = cluster::connect(&args.target).await?;
     let guard = RegisteredGuard::find(&client).await?;
@@ -188,7 +188,7 @@ async fn wait(
     observation: &mut Observation,
     client: &Client,
     span: &CheckedSpan,
-    args: &Args,
+    args: &CheckArgs,
 ) -> Result<(), cluster::Error> {
     let left = deadline.saturating_duration_since(Instant::now());
     if left.is_zero() {

@@ -17,7 +17,7 @@ use crate::report::Losses;
 use crate::report::printable;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct ScanArgs {
     /// Audit logs or exports from EKS, AKS, GKE or OpenShift, plain or gzip; folders that hold some; or - for standard input
     #[arg(value_name = "FILE|DIR|-", required = true)]
     paths: Vec<PathBuf>,
@@ -46,7 +46,7 @@ pub struct Args {
     output: OutputArgs,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
+pub fn run(args: &ScanArgs) -> Result<ExitCode> {
     let config = super::observing_config::load(args.config.as_deref(), &args.output.filter)?;
     let scan =
         Scan { paths: &args.paths, since: args.since, until: args.until, show_values: args.show_values };

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct ServeArgs {
     /// The configuration file, reloaded when it changes
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,

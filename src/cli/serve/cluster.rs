@@ -11,7 +11,7 @@ use kube::Client;
 use tokio::sync::watch;
 
 use super::{
-    args::Args,
+    args::ServeArgs,
     running::{IfMissing, RunningGuard},
 };
 use crate::cli::{filter::Filter, scope};
@@ -20,7 +20,7 @@ use crate::cluster::{
 };
 use crate::policy::Mode;
 
-pub async fn run(args: &Args, kubeconfig: &Path, guard: RunningGuard) -> Result<()> {
+pub async fn run(args: &ServeArgs, kubeconfig: &Path, guard: RunningGuard) -> Result<()> {
     let client = cluster::connect(&ClusterArgs {
         kubeconfig: Some(kubeconfig.into()),
         context: args.context.clone(),

@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    args::Args,
+    args::ServeArgs,
     running::{IfMissing, RunningGuard},
 };
 use crate::{
@@ -33,7 +33,7 @@ const READY_ANYWAY: Duration = Duration::from_secs(30);
 /// How long a departing replica serves on, while the Service turns to its successor.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub async fn run(args: &Args, guard: RunningGuard) -> Result<()> {
+pub async fn run(args: &ServeArgs, guard: RunningGuard) -> Result<()> {
     let name = std::env::var("POD_NAME")
         .context("--in-cluster is for the Helm chart's pods, and POD_NAME is not set")?;
     let client = cluster::connect(&cluster::ClusterArgs::default()).await?;

@@ -26,7 +26,7 @@ use crate::{
     report::Losses,
     server::{Control, Metrics, Monitor, ReadinessHistory, Webhook, body::Budget, port::Port},
 };
-pub use args::Args;
+pub use args::ServeArgs;
 use live_config::LiveConfig;
 use running::{IfMissing, RunningGuard};
 
@@ -39,7 +39,7 @@ pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build()
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
+pub fn run(args: &ServeArgs) -> Result<ExitCode> {
     logs::init(args.log_format);
     args.exit_report.prepare()?;
     let source = reload::ConfigSource { path: args.config.clone(), mode: args.mode };
@@ -81,7 +81,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 async fn serve(
-    args: &Args,
+    args: &ServeArgs,
     engine: &Arc<Engine>,
     config: &Arc<LiveConfig>,
     metrics: &Arc<Metrics>,
@@ -143,7 +143,7 @@ async fn serve(
 }
 
 /// Opens the webhook, and returns once the process is to stop and has left its cluster, if any.
-async fn attach(args: &Args, guard: RunningGuard) -> Result<()> {
+async fn attach(args: &ServeArgs, guard: RunningGuard) -> Result<()> {
     if let Some(kubeconfig) = &args.kubeconfig {
         return Box::pin(cluster::run(args, kubeconfig, guard)).await;
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{args::Args, live_config::LiveConfig, reload};
+use super::{args::ServeArgs, live_config::LiveConfig, reload};
 use crate::{
     clock,
     cluster::ServerHooks,
@@ -57,7 +57,7 @@ impl RunningGuard {
     }
 
     /// Serves the certificate in `--cert-dir`, and follows changes to it.
-    pub fn serve_certificate_files(&self, args: &Args, missing: IfMissing) -> Result<()> {
+    pub fn serve_certificate_files(&self, args: &ServeArgs, missing: IfMissing) -> Result<()> {
         let dir = args.cert_dir.clone().or_else(default_cert_dir);
         let dir = dir.context("there is no home folder to keep a certificate in; set --cert-dir")?;
         let failed = || format!("cannot serve the certificate in {}", dir.display());

@@ -4,7 +4,6 @@ mod notes;
 
 use std::env;
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -22,11 +21,8 @@ use crate::replay::StateStore as _;
 use crate::report::Losses;
 use crate::sources::trace::{LOOPBACK, Trace, Traced};
 
-/// One operator can be given more memory on its author's machine than a whole cluster has in a pod.
-const MEMORY_FACTOR: NonZeroUsize = NonZeroUsize::MIN.saturating_add(7);
-
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct TraceArgs {
     /// Exit as `check` does: 0 if quiet, 1 on churn, 2 if it could not tell
     #[arg(long)]
     check: bool,
@@ -62,11 +58,11 @@ struct Ending {
     was_stopped: bool,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: TraceArgs) -> Result<ExitCode> {
     // An earlier run's result must not pass for this one's.
     args.report.iter().try_for_each(|path| write_file(path, ""))?;
     let options = EngineOptions {
-        memory_factor: MEMORY_FACTOR,
+        memory_factor: EngineOptions::LOCAL_MEMORY_FACTOR,
         whole_timeline: true,
         show_values: args.show_values,
         names_clients: true,
@@ -97,7 +93,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(if args.check && !has_failed { judgement.exit_code() } else { ExitCode::from(code) })
 }
 
-fn config(args: &Args) -> Result<Config> {
+fn config(args: &TraceArgs) -> Result<Config> {
     let mut config = super::observing_config::load(args.config.as_deref(), &args.output.filter)?;
     if args.config.is_none() {
         // A webhook must keep out of kube-system, but an operator may well write there.
@@ -107,7 +103,7 @@ fn config(args: &Args) -> Result<Config> {
 }
 
 /// Runs the command to its end, or with none waits for a signal.
-async fn attend(args: &Args, kubeconfig: &Path) -> Result<Ending> {
+async fn attend(args: &TraceArgs, kubeconfig: &Path) -> Result<Ending> {
     let mut interruptions = Interruptions::catch_all()?;
     let Some((program, arguments)) = args.command.split_first() else {
         say(&format!("tracing until Ctrl-C. Elsewhere, run: export KUBECONFIG={}", kubeconfig.display()));

@@ -4,7 +4,6 @@ mod live;
 mod notes;
 pub mod pointer;
 
-use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -24,11 +23,8 @@ use crate::render::Source;
 use crate::sources::watch::{MOST_WATCHES, News, Selection, Wanted, WatchError, Watched, Watcher};
 use live::LiveOutput;
 
-/// A workstation has more memory to spend than a pod, and spends it only on objects that are written.
-const MEMORY_FACTOR: NonZeroUsize = NonZeroUsize::MIN.saturating_add(7);
-
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct WatchArgs {
     /// What to watch, as kubectl names it: cm, deploy,sts. With a name, as in deploy/web, each write is shown
     /// [default: all that you may watch]
     #[arg(value_name = "RESOURCE[/NAME]", value_delimiter = ',')]
@@ -58,7 +54,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a length of time, such as 90s, 5m or 1h30m")
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: WatchArgs) -> Result<ExitCode> {
     args.output.filter.require_kinds_of(Source::Watch)?;
     let mut watcher = start(&args).await?;
     let mut interruptions = Interruptions::catch()?;
@@ -123,7 +119,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(if args.check { judgement.exit_code() } else { ExitCode::SUCCESS })
 }
 
-async fn start(args: &Args) -> Result<Watcher> {
+async fn start(args: &WatchArgs) -> Result<Watcher> {
     allow_open_files()?;
     let filter = &args.output.filter;
     let client = cluster::connect(&args.cluster).await?;
@@ -137,7 +133,7 @@ async fn start(args: &Args) -> Result<Watcher> {
     // A webhook must keep out of kube-system, but a watch does no harm there.
     config.watch.exclude_namespaces.clear();
     let options = EngineOptions {
-        memory_factor: MEMORY_FACTOR,
+        memory_factor: EngineOptions::LOCAL_MEMORY_FACTOR,
         whole_timeline: true,
         show_values: args.show_values,
         names_clients: true,

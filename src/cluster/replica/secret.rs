@@ -61,7 +61,7 @@ impl CredentialsSecret {
     }
 
     /// Passes on what is stored, at the start and whenever it changes. It ends only if no certificate can be made.
-    pub async fn run(&self, mut on_change: impl FnMut(Credentials)) -> tls::Error {
+    pub async fn run(&self, mut on_change: impl FnMut(Credentials)) -> tls::TlsError {
         let ours = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
         let changes = watcher(self.secrets.clone(), ours).default_backoff();
         let mut changes = changes.ready_chunks(64).boxed();
@@ -156,7 +156,7 @@ enum SecretError {
     #[error(transparent)]
     Cluster(#[from] Error),
     #[error(transparent)]
-    Certificate(#[from] tls::Error),
+    Certificate(#[from] tls::TlsError),
 }
 
 /// A token must be too long to guess, and fit in a Service path.

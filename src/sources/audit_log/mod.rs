@@ -17,7 +17,6 @@ mod sort;
 mod threads;
 
 use std::io;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
@@ -41,9 +40,6 @@ use read::inputs;
 use sort::last_writes::{LastPuts, LastWrites};
 use sort::merge::Merge;
 use sort::spill::Spill;
-
-/// A scan has more memory to spend than a pod, and spends it only on findings and on objects still in use.
-const MEMORY_FACTOR: NonZeroUsize = NonZeroUsize::MIN.saturating_add(7);
 
 /// What to scan.
 #[derive(Default)]
@@ -103,7 +99,7 @@ impl Scan<'_> {
         let clusters = clusters.into_names();
         let new_replay = |_| {
             let engine = Engine::new(config.clone(), key).with_options(EngineOptions {
-                memory_factor: MEMORY_FACTOR,
+                memory_factor: EngineOptions::LOCAL_MEMORY_FACTOR,
                 whole_timeline: true,
                 show_values: self.show_values,
                 ..EngineOptions::default()
