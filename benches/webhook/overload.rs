@@ -19,7 +19,7 @@ pub async fn run() {
     let guard = Server::start(&[]).await;
     // With a cgroup that has the chart's limit, going over it kills the guard, and so fails the run.
     if let Some(cgroup) = env::var_os("CHURNGUARD_BENCH_CGROUP") {
-        fs::write(Path::new(&cgroup).join("cgroup.procs"), guard.process.id().to_string()).unwrap();
+        fs::write(Path::new(&cgroup).join("cgroup.procs"), guard.process.pid().to_string()).unwrap();
     }
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;

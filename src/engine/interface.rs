@@ -129,7 +129,7 @@ impl Engine {
             None if context.mode == Mode::Off => None,
             // In doubt, it was real work.
             None => Some(pipeline.record(&context, ("update", Verdict::Unexamined), |_, writes| {
-                writes.rejecter.note_progress(&context)
+                writes.rejecter.note_progress(&context);
             })),
         }
     }

@@ -132,7 +132,7 @@ impl Pipeline<'_> {
         if context.mode == Mode::Off {
             self.note_unjudged(&context, |writes| {
                 if is_new {
-                    writes.rejecter.note_progress(&context)
+                    writes.rejecter.note_progress(&context);
                 }
             });
             return None;
@@ -185,7 +185,7 @@ impl Pipeline<'_> {
     pub fn delete(&self, context: &WriteContext<'_>) -> Option<Decision> {
         if context.mode == Mode::Off {
             self.note_unjudged(context, |writes| {
-                writes.rejecter.note_deleted(context, context.controller_id, false)
+                writes.rejecter.note_deleted(context, context.controller_id, false);
             });
             return None;
         }

@@ -72,7 +72,7 @@ impl EngineState {
     pub fn fit(&mut self, environment: &Environment<'_>) {
         let (mut dropped, now) = (self.dropped, environment.now);
         budget::fit(&mut self.parts(), environment.budget_bytes(), now.second(), |loss| {
-            note_loss(&mut dropped, loss, now)
+            note_loss(&mut dropped, loss, now);
         });
         self.dropped = dropped;
     }

@@ -94,7 +94,9 @@ impl Runtime {
             with(&widget(&format!("child{}x{n}", self.keys.len())), json!({"metadata": metadata}))
         };
         let children: Vec<_> = (0..objects).map(child).collect();
-        children.iter().for_each(|child| self.sim.plant(child));
+        for child in &children {
+            self.sim.plant(child);
+        }
         let replace = |some: &[Value]| {
             [Request::Delete, Request::Create]
                 .map(|send| some.iter().cloned().map(send).collect::<Vec<_>>())

@@ -4,8 +4,6 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use sonic_rs::LazyValue;
-
 use super::index::{self, Index, JsonError};
 
 /// A JSON value, borrowed from the request that carried it. Cloning copies no text.
@@ -102,15 +100,6 @@ impl<'a> Json<'a> {
 
     fn indexed(text: &'a str, index: Index) -> Self {
         Self { text, index: (!index.entries.is_empty()).then(|| (Arc::new(index), 0)) }
-    }
-
-    /// Wraps a value that has been validated, and borrows its text. It has no index, so it is slower to take apart.
-    #[expect(clippy::needless_pass_by_value, reason = "it is passed to `and_then`")]
-    pub fn new(value: LazyValue<'a>) -> Option<Self> {
-        match value.as_raw_cow() {
-            Cow::Borrowed(text) => Some(Self { text, index: None }),
-            Cow::Owned(_) => None,
-        }
     }
 
     pub fn text(&self) -> &'a str {

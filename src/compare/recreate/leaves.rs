@@ -102,9 +102,9 @@ impl<'a, F: FnMut(&Path<'a>, Leaf)> Visitor<'a, '_, F> {
             }
         };
         if other.is_some() {
-            differing_members(Some(object), other)
-                .into_iter()
-                .for_each(|(key, value, other)| visit(key, value, other));
+            for (key, value, other) in differing_members(Some(object), other) {
+                visit(key, value, other);
+            }
         } else {
             object.members().for_each(|(key, value)| visit(key, Some(value), None));
         }

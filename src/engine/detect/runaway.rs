@@ -202,7 +202,7 @@ impl RunawayDetector {
 
     pub fn note_child_deleted(&mut self, context: &WriteContext<'_>, owner: Owner<'_>) {
         self.children.amend(key(context, owner), context.namespace_stamp(), |children| {
-            children.alive = children.alive.saturating_sub(1)
+            children.alive = children.alive.saturating_sub(1);
         });
     }
 

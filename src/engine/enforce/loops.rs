@@ -137,7 +137,7 @@ impl Loops {
         let scope = scope_key(context, controller_id, context.namespace);
         for uid in context.meta().into_iter().flat_map(|meta| meta.owner_uids().take(8).chain([meta.uid])) {
             self.owners.change(context.digester.fast(uid), context.namespace_stamp(), |scopes| {
-                *scopes.entry(scope) = controller_id
+                *scopes.entry(scope) = controller_id;
             });
         }
     }

@@ -82,7 +82,7 @@ impl Rejecter {
             match exemption {
                 Some(reason) => recorder.preview(UnderEnforce::Allowed, reason),
                 None if kind == FindingKind::NoOp => {
-                    recorder.preview(UnderEnforce::Rejected, NO_OPS_REJECTED)
+                    recorder.preview(UnderEnforce::Rejected, NO_OPS_REJECTED);
                 }
                 None => recorder.preview(UnderEnforce::Rejected, DELETE_REJECTED),
             }
@@ -162,7 +162,7 @@ impl Rejecter {
             context.meta().and_then(Meta::owner).filter(|_| !writers::is_kubernetes(context.controller))
         {
             self.operators.change(context.digester.fast(owner.uid), context.namespace_stamp(), |operator| {
-                *operator = context.controller_id
+                *operator = context.controller_id;
             });
         }
     }

@@ -173,7 +173,7 @@ impl<'r, 'a> Recorder<'r, 'a> {
             .is_some_and(|finding| !finding.ended && is_news(finding))
         {
             self.amend(|finding| {
-                (finding.under_enforce, finding.under_enforce_reason) = (Some(answer), reason.to_owned())
+                (finding.under_enforce, finding.under_enforce_reason) = (Some(answer), reason.to_owned());
             });
         }
     }

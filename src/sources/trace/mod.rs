@@ -49,7 +49,7 @@ pub enum TraceError {
     #[error("cannot write a kubeconfig in the temporary folder")]
     Kubeconfig(#[source] io::Error),
     #[error(transparent)]
-    Certificate(#[from] tls::Error),
+    Certificate(#[from] tls::TlsError),
     #[error(transparent)]
     Tls(#[from] rustls::Error),
     #[error("no source of randomness: {0}")]
