@@ -12,6 +12,7 @@ mode: audit
 # These four make up the configuration file; docs/configuration.md explains them.
 rules: []
 thresholds: {}
+# Keep resources.limits.memory at least 96Mi above this.
 memoryMiB: 32
 watch:
   # Empty lists mean all. The guard's own namespace and kube-node-lease are always left out.

@@ -31,7 +31,7 @@ pub struct Filter {
     #[arg(long, value_name = "GLOB", value_parser = pattern::<ResourcePattern>, value_delimiter = ',', help_heading = HEADING)]
     resource: Vec<ResourcePattern>,
 
-    /// Only this kind of finding: recreate, no_op, cosmetic, fight, hot, runaway, dangling or (in scan) failing
+    /// Only this kind of finding: recreate, no_op, cosmetic, fight, hot, runaway, dangling or (in scan and trace) failing
     #[arg(long, value_parser = kind, value_delimiter = ',', help_heading = HEADING)]
     kind: Vec<FindingKind>,
 

@@ -42,7 +42,7 @@ pub struct Writer<'a> {
     pub user: &'a str,
     /// From the request's options, where the client set one.
     pub field_manager: Option<&'a str>,
-    /// Only audit logs have it.
+    /// Only `scan` and `trace` know it.
     pub user_agent: Option<&'a str>,
 }
 

@@ -97,7 +97,7 @@ pub struct Findings {
     pub replacement: Rate,
     /// Identical children of one owner, beyond what it asks for.
     pub runaway: Rate,
-    /// Failed writes, which only audit logs show.
+    /// Failed writes, which only `scan` and `trace` see.
     pub failing: Rate,
     /// The least silence after which a finding has ended.
     pub end_after: Span,

@@ -35,7 +35,7 @@ async fn alerts_fire_when_they_should_and_only_then() {
 fn every_alert_has_a_test_and_a_runbook_entry() {
     for (name, _) in alerts() {
         assert!(include_str!("alerts.test.yaml").contains(&format!("- alertname: {name}\n")), "{name}");
-        assert!(include_str!("../../docs/runbook.md").contains(&format!("### {name}\n")), "{name}");
+        assert!(include_str!("../../docs/monitoring.md").contains(&format!("### {name}\n")), "{name}");
     }
 }
 

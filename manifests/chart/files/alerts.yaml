@@ -1,4 +1,4 @@
-# Prometheus alert rules for churnguard. docs/runbook.md has an entry for each.
+# Prometheus alert rules for churnguard. docs/monitoring.md has an entry for each.
 groups:
   - name: churnguard
     rules:
