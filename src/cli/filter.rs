@@ -23,8 +23,8 @@ pub struct Filter {
     #[arg(short, long, value_name = "GLOB", value_parser = pattern::<Glob>, value_delimiter = ',', help_heading = HEADING)]
     namespace: Vec<Glob>,
 
-    /// All namespaces, which is the default. It overrides an earlier -n
-    #[arg(short = 'A', long, overrides_with = "namespace", help_heading = HEADING)]
+    /// All namespaces, which is the default. It overrides -n
+    #[arg(short = 'A', long, help_heading = HEADING)]
     all_namespaces: bool,
 
     /// Only this resource, such as deployments.apps, Deployment or deploy
@@ -112,12 +112,12 @@ impl Filter {
 
     /// Whether `-n` asks for this namespace.
     pub fn names_namespace(&self, namespace: &str) -> bool {
-        self.namespace.iter().any(|glob| glob.matches(namespace))
+        self.namespaces().iter().any(|glob| glob.matches(namespace))
     }
 
     /// The namespaces that `-n` gives without a wildcard.
     pub fn named_namespaces(&self) -> Vec<String> {
-        self.namespace.iter().filter(|glob| !glob.is_wild()).map(Glob::pattern).collect()
+        self.namespaces().iter().filter(|glob| !glob.is_wild()).map(Glob::pattern).collect()
     }
 
     pub fn controllers(&self) -> &[Glob] {
@@ -125,11 +125,16 @@ impl Filter {
     }
 
     pub fn namespaces(&self) -> &[Glob] {
-        &self.namespace
+        if self.all_namespaces { &[] } else { &self.namespace }
     }
 
     pub fn resources(&self) -> &[ResourcePattern] {
         &self.resource
+    }
+
+    /// Whether `--kind` takes in this kind.
+    pub fn asks_for(&self, kind: FindingKind) -> bool {
+        any(&self.kind, |wanted| *wanted == kind)
     }
 
     /// Fails if `--kind` asks for what this source never finds.
@@ -153,18 +158,18 @@ impl Filter {
     /// Whether `--resource` and `-n` may take in a write, of which an empty name is not known.
     pub fn may_cover(&self, resource: &str, namespace: &str) -> bool {
         any(&self.resource, |pattern| resource.is_empty() || pattern.matches(resource))
-            && any(&self.namespace, |glob| namespace.is_empty() || glob.matches(namespace))
+            && any(self.namespaces(), |glob| namespace.is_empty() || glob.matches(namespace))
     }
 
     pub fn matches(&self, finding: &Finding) -> bool {
-        self.matches_anywhere(finding) && any(&self.namespace, |glob| glob.matches(&finding.namespace))
+        self.matches_anywhere(finding) && any(self.namespaces(), |glob| glob.matches(&finding.namespace))
     }
 
     /// Whether it matches, its namespace aside.
     pub fn matches_anywhere(&self, finding: &Finding) -> bool {
         let mut writers = std::iter::once(&finding.controller).chain(&finding.opponent);
         writers.any(|user| self.covers(user, &finding.resource))
-            && any(&self.kind, |kind| *kind == finding.kind)
+            && self.asks_for(finding.kind)
             && self.severity.is_none_or(|least| finding.severity >= least)
     }
 }
@@ -218,6 +223,7 @@ pub mod tests {
             ("--kind no-op,Fight", 1),
             ("--kind NoOp", 0),
             ("-n ops -A", 1),
+            ("-A -n ops", 1),
             ("--kind fight -n ops", 0),
             ("--severity low", 1),
             ("--severity medium", 1),

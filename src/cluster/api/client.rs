@@ -1,14 +1,16 @@
 //! Finds the cluster as kubectl does.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use clap::builder::NonEmptyStringValueParser;
+use hyper::Uri;
 use kube::{
     Client, Config,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+    config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
 use super::error::{Error, explain};
+use crate::policy::duration_within;
 
 const HEADING: &str = "Finding the cluster, as in kubectl";
 
@@ -27,6 +29,15 @@ pub struct ClusterArgs {
     /// The kubeconfig user [default: the context's]
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     pub user: Option<String>,
+    /// The API server's URL [default: the cluster's]
+    #[arg(short, long, value_name = "URL", value_parser = server_url, help_heading = HEADING)]
+    pub server: Option<Uri>,
+    /// A bearer token, in place of the user's credentials
+    #[arg(long, value_parser = NonEmptyStringValueParser::new(), help_heading = HEADING)]
+    pub token: Option<String>,
+    /// Give up on an API server that is silent for this long, such as 10s. 0 keeps the built-in limits
+    #[arg(long, value_name = "DURATION", value_parser = request_timeout, help_heading = HEADING)]
+    pub request_timeout: Option<Duration>,
     /// Impersonate this user or service account
     #[arg(long = "as", value_name = "USER", value_parser = NonEmptyStringValueParser::new(), help_heading = HEADING)]
     pub as_user: Option<String>,
@@ -38,6 +49,18 @@ pub struct ClusterArgs {
     pub as_uid: Option<String>,
 }
 
+fn server_url(text: &str) -> Result<Uri, &'static str> {
+    let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("https" | "http")));
+    url.ok_or("expected a URL, such as https://127.0.0.1:6443")
+}
+
+/// As in kubectl, a bare number is seconds.
+fn request_timeout(text: &str) -> Result<Duration, &'static str> {
+    let unit = if text.ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
+    duration_within(&[text, unit].concat(), Duration::ZERO..=Duration::from_hours(24))
+        .ok_or("expected a length of time up to 24h, such as 10s or 2m")
+}
+
 impl ClusterArgs {
     /// The address and the credentials. With no kubeconfig at all, inside a pod, those are the pod's own.
     pub async fn config(&self) -> Result<Config, Error> {
@@ -45,10 +68,20 @@ impl ClusterArgs {
         let mut config = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
             Ok(file) => self.select(file).await?,
             Err(error @ (KubeconfigError::FindPath | KubeconfigError::ReadConfig(..))) if !named => {
-                Config::incluster().map_err(|_| no_cluster(&error))?
+                let given = || self.server.clone().map(Config::new);
+                Config::incluster().ok().or_else(given).ok_or_else(|| no_cluster(&error))?
             }
             Err(error) => return Err(no_cluster(&error)),
         };
+        if let Some(server) = &self.server {
+            config.cluster_url = server.clone();
+        }
+        if let Some(token) = &self.token {
+            config.auth_info = AuthInfo { token: Some(token.clone().into()), ..AuthInfo::default() };
+        }
+        if let limit @ Some(_) = self.request_timeout.filter(|limit| !limit.is_zero()) {
+            (config.connect_timeout, config.read_timeout, config.write_timeout) = (limit, limit, limit);
+        }
         if self.as_user.is_some() {
             config.auth_info.impersonate.clone_from(&self.as_user);
             config.auth_info.impersonate_uid.clone_from(&self.as_uid);
@@ -111,6 +144,14 @@ mod tests {
             refusal("users:\n- name: a\n  user: {token: hunter2, ]\n", ClusterArgs::default()).await;
         assert!(message.contains("malformed at line 3"), "{message}");
         assert!(!message.contains("hunter2"), "{message}");
+    }
+
+    #[test]
+    fn a_request_timeout_is_written_as_in_kubectl() {
+        for (text, seconds) in [("0", Some(0)), ("5", Some(5)), ("2m", Some(120)), ("-1s", None), ("", None)]
+        {
+            assert_eq!(request_timeout(text).ok(), seconds.map(Duration::from_secs), "{text}");
+        }
     }
 
     #[tokio::test]

@@ -32,11 +32,19 @@ async fn kubectls_flags_and_formats_work() {
         (&format!("report churnreport.churnguard.dev/{report_name}"), "1 problem: 1 high"),
         ("report -n NS --kind no-op", "The filters left out"),
         ("report -n NS --as reader --as-group system:masters", "1 problem: 1 high"),
+        ("report -A -n nowhere --controller NS/recreator", "1 problem: 1 high"),
+        (&format!("report -n NS -s {} --request-timeout 30", ns.plane.url()), "1 problem: 1 high"),
         ("version", concat!("churnguard ", env!("CARGO_PKG_VERSION"))),
     ] {
         assert_says(&typed(&ns, line).await, 0, &[phrase]);
     }
     assert_one_sentence(&typed(&ns, "top --as nobody").await, r#"User "nobody" cannot list"#);
+    assert_one_sentence(&typed(&ns, "top --token wrong").await, "did not accept these credentials");
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let to_silent = format!("top --server https://{} --request-timeout 1s", silent.local_addr().unwrap());
+    let given_up = typed(&ns, &to_silent).await;
+    assert_one_sentence(&given_up, "cannot reach the API server");
+    assert!(!given_up.stderr.contains("no answer in 35 s"), "{}", given_up.stderr);
     assert_says(
         &typed(&ns, "report NS/recreatr").await,
         0,
