@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::filter::{Filter, user_names};
 use super::suggest::nearest;
 use crate::render::{counted, time};
-use crate::report::{Dropped, Losses, Seen};
+use crate::report::{Dropped, FindingKind, Losses, Seen};
 
 /// A sentence for each value of `--controller`, `-n` and `--resource` that matches nothing seen.
 pub fn unmatched(filter: &Filter, seen: &Seen) -> Vec<String> {
@@ -43,7 +43,11 @@ pub fn lost(filter: &Filter, losses: &Losses) -> Vec<String> {
     let altered = losses.report_altered.map(|at| {
         format!("Somebody edited or deleted a ChurnReport at {}, so findings may be missing.", time(at))
     });
-    [full_memory(losses.dropped), unexamined, altered].into_iter().flatten().collect()
+    let unlisted = (!losses.unlisted.is_empty() && filter.asks_for(FindingKind::Dangling)).then(|| {
+        let resources = Vec::from_iter(losses.unlisted.iter().map(String::as_str)).join(", ");
+        format!("The guard cannot list {resources}, so it may miss a dangling reference. Its log says why.")
+    });
+    [full_memory(losses.dropped), unexamined, altered, unlisted].into_iter().flatten().collect()
 }
 
 fn full_memory(dropped: Dropped) -> Option<String> {

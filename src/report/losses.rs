@@ -1,5 +1,7 @@
 //! What a run was shown and still cannot account for. Any of it may hide churn.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +20,9 @@ pub struct Losses {
     /// When somebody else last edited or deleted a ChurnReport.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report_altered: Option<Timestamp>,
+    /// The resources that `dangling` needs and that cannot be listed now. Once they are, nothing stays lost.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unlisted: BTreeSet<String>,
 }
 
 /// What was lost to a full memory.

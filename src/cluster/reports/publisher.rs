@@ -188,7 +188,9 @@ impl<'a> Publisher<'a> {
     fn clear_deleted(&mut self, uid: &str) {
         if let Some((controller, entry)) = self.entries.iter_mut().find(|(_, entry)| entry.uid() == Some(uid))
         {
-            clear(self.context, controller);
+            tracing::info!(controller = &**controller, "a ChurnReport was deleted: clearing its findings");
+            self.context.losses.lock().report_altered = Some(clock::now().wall);
+            self.context.engine.clear(controller);
             *entry = ReportSync::new(self.scanned);
         }
     }
@@ -250,7 +252,7 @@ impl<'a> Publisher<'a> {
     async fn publish(&mut self, controller: &str, is_final: bool) -> Result<(), Error> {
         let now = clock::now();
         let decided = self.decided_until(now.wall);
-        let report = ChurnReport::of(self.context.engine.report_of(controller));
+        let mut report = ChurnReport::of(self.context.engine.report_of(controller));
         let content = report.as_ref().map(|report| self.content(report));
         let Some(entry) = self.entries.get_mut(controller) else {
             return Ok(());
@@ -262,21 +264,28 @@ impl<'a> Publisher<'a> {
         entry.tried = Some(Instant::now());
         if changed {
             let name = ChurnReport::name_for(controller);
+            // With the uid in it, an apply fails rather than bring back a report that somebody has just deleted.
+            let uid = entry.uid().map(String::from);
+            if let Some(report) = &mut report {
+                report.metadata.uid.clone_from(&uid);
+            }
             let request = async {
                 match &report {
                     Some(report) => Ok(Some(ReportVersion::of(&apply(&self.api, &name, report).await?))),
                     None => (self.api.delete_opt(&name, &DeleteParams::default()).await).map(|_| None),
                 }
             };
-            let written = self.context.limiter.write("write a ChurnReport", request);
-            let version = written.await.inspect_err(|error| entry.failure = Some(error.to_string()))?;
+            let written = self.context.limiter.write("write a ChurnReport", request).await;
+            if let Some(uid) = uid.filter(|_| written.as_ref().is_err_and(Error::is_conflict)) {
+                self.clear_deleted(&uid);
+                return Ok(());
+            }
+            let version = written.inspect_err(|error| entry.failure = Some(error.to_string()))?;
             // This write may have overtaken the watch's news of somebody else's.
-            match (&entry.version, &version) {
-                (Some(old), Some(new)) if old.uid != new.uid => clear(self.context, controller),
-                (Some(old), Some(new)) if new.generation > old.generation + 1 => {
-                    note_edit(self.context, controller);
-                }
-                _ => {}
+            if let (Some(old), Some(new)) = (&entry.version, &version)
+                && new.generation > old.generation + 1
+            {
+                note_edit(self.context, controller);
             }
             (entry.stored, entry.version) = (content, version);
         } else {
@@ -298,10 +307,4 @@ impl<'a> Publisher<'a> {
 fn note_edit(context: &TaskContext, controller: &str) {
     tracing::warn!(controller, "somebody edited a ChurnReport: writing it again");
     context.losses.lock().report_altered = Some(clock::now().wall);
-}
-
-fn clear(context: &TaskContext, controller: &str) {
-    tracing::info!(controller, "a ChurnReport was deleted: clearing its findings");
-    context.losses.lock().report_altered = Some(clock::now().wall);
-    context.engine.clear(controller);
 }

@@ -8,4 +8,4 @@ mod watch;
 pub use context::{Placement, ReplicaState, ServerHooks, TaskContext};
 pub use health::ReplicaHealth;
 pub use signals::Signals;
-pub use watch::follow;
+pub use watch::{follow, follow_or_note_loss};

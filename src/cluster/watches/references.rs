@@ -25,7 +25,7 @@ use crate::{
     cluster::{
         names::NAME,
         registration::{STAGES, configuration_resource},
-        task::{Signals, TaskContext, follow},
+        task::{Signals, TaskContext, follow_or_note_loss},
     },
     compare::Json,
     engine::Reference,
@@ -66,13 +66,14 @@ pub async fn feed(context: &TaskContext, signals: &Signals) {
     let definition = ApiResource::erase::<CrdConversion>(&());
     let api_service = ApiResource::erase::<APIService>(&());
     let services = Api::<PartialObjectMeta<Service>>::all(client());
-    let mut services = pin!(follow(context, services, Config::default()));
+    let mut services = pin!(follow_or_note_loss(context, services, Config::default()));
     let small_pages = Config::default().page_size(CRD_PAGE);
-    let mut definitions = pin!(follow(context, Api::<CrdConversion>::all(client()), small_pages));
+    let mut definitions =
+        pin!(follow_or_note_loss(context, Api::<CrdConversion>::all(client()), small_pages));
     let api_services = Api::<DynamicObject>::all_with(client(), &api_service);
-    let mut api_services = pin!(follow(context, api_services, Config::default()));
+    let mut api_services = pin!(follow_or_note_loss(context, api_services, Config::default()));
     let mut webhooks = futures::stream::select_all(STAGES.map(|stage| {
-        let events = follow(
+        let events = follow_or_note_loss(
             context,
             Api::<DynamicObject>::all_with(client(), &configuration_resource(stage)),
             Config::default(),

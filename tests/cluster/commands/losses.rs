@@ -21,6 +21,42 @@ async fn no_check_passes_over_a_loss() {
     a_full_memory_is_told_everywhere(&plane, &guard).await;
 }
 
+#[tokio::test]
+async fn a_guard_that_is_short_of_rights_hides_nothing_and_brings_back_no_report() {
+    let plane = Plane::start().await;
+    let (admin, account) = (plane.admin().await, plane.powerless("default", "guard").await);
+    let role = objects::named("rbac.authorization.k8s.io/v1", "ClusterRole", "guard");
+    // It may not list APIServices. Nor may it watch its reports, so its next write overtakes the news of a deletion.
+    let rules = json!([
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "create", "patch", "delete"]},
+        {"apiGroups": ["", "apiextensions.k8s.io", "admissionregistration.k8s.io", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["churnguard.dev"], "resources": ["*"], "verbs": ["list"]},
+    ]);
+    admin.apply(&objects::with(&role, json!({"rules": rules}))).await.unwrap();
+    let bind = "create clusterrolebinding guard --clusterrole=guard --serviceaccount=default:guard";
+    plane.kubectl(&bind.split(' ').collect::<Vec<_>>()).await.ok();
+    eventually("the guard's rights", async || account.find(&role).await.ok()).await;
+    let guard = GuardBuilder::new(&account.kubeconfig).start().await;
+    guard.extend_timeouts().await;
+
+    let (all, no_ops) = tokio::join!(
+        plane.churnguard(&["check", "--for=1s"]),
+        plane.churnguard(&["check", "--for=1s", "--kind=no_op"])
+    );
+    assert_says(&all, 2, &["cannot list apiservices"]);
+    assert_says(&no_ops, 0, &["No churn found"]);
+
+    let operator = plane.user("operator").await.within("default");
+    let settings = objects::config_map("settings", "blue");
+    for _ in 0..8 {
+        operator.apply(&settings).await.unwrap();
+    }
+    assert_eq!(guard.current_report().await.of("operator").len(), 1);
+    plane.kubectl(&["delete", "churnreports", "--all"]).await.ok();
+    operator.apply(&settings).await.unwrap();
+    assert!(guard.current_report().await.of("operator").is_empty());
+}
+
 async fn an_edited_report_is_written_again(plane: &Plane, guard: &Guard, operator: &Actor) {
     faults::update_deployment(operator, 6).await;
     let found = guard.current_report().await.of(&operator.name);
