@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::object_text::ObjectText;
 use super::observed::{ObservedWrite, Snapshot};
+use crate::compare::Kind;
 
 const VERSION: &[&str] = &["metadata", "resourceVersion"];
 
@@ -64,6 +65,14 @@ impl LastState {
             return true;
         };
         old.version == new.version || !shows_missed_write(old, new, write)
+    }
+
+    /// Whether `write` shows another `status`, although in a built-in kind it cannot have set one.
+    pub fn has_stale_status(&self, write: &ObservedWrite) -> bool {
+        let sides = self.object.as_ref().zip(write.object.as_ref());
+        write.subresource.is_empty()
+            && Kind::of(&write.group, &write.resource) != Kind::Custom
+            && sides.is_some_and(|(old, new)| !new.partial && status(old) != status(new))
     }
 
     /// The `Scale` that the object had, made from the one that it has `now`.

@@ -49,6 +49,8 @@ pub struct Replayed {
     pub new: Option<ObjectText>,
     /// The write was counted without being compared, since an object that this needs is not known.
     pub uncompared: bool,
+    /// The source lacks a write between this UPDATE and the last one that it showed of the object.
+    pub follows_missed_write: bool,
     /// Of `dangling` findings that came due by the time of this write.
     pub dangling: Vec<Notice>,
 }
@@ -204,7 +206,10 @@ impl<S: StateStore> Replay<S> {
             self.states.put(key, newer)?;
             return Ok(self.show(&write, None, RequestResult::Updated));
         }
+        let was_known = last.as_ref().is_some_and(|last| last.uid == write.uid && last.object.is_some());
         let mut last = last.filter(|last| last.leads_to(&write));
+        let follows_missed_write =
+            was_known && last.as_ref().is_none_or(|last| last.has_stale_status(&write));
         // A watch shows the whole object after a write to `/scale`.
         let is_scale = |it: &Snapshot| it.partial || it.body.json().word("kind") == "Scale";
         let scales = write.subresource == "scale" && write.object.as_ref().is_none_or(is_scale);
@@ -233,7 +238,7 @@ impl<S: StateStore> Replay<S> {
             None => LastState::after(write),
         };
         self.states.put(key, after)?;
-        Ok(replayed)
+        Ok(Replayed { follows_missed_write, ..replayed })
     }
 
     fn delete(&mut self, key: u64, write: ObservedWrite) -> Result<Replayed, S::Error> {

@@ -1,6 +1,6 @@
 //! Several files, several servers and any order make one history.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -96,6 +96,31 @@ fn a_write_to_status_that_the_log_lacks_is_not_put_down_to_the_next_patch() {
     let ran = scan(log_of(&writes));
     assert_eq!(ran.findings(), [""; 0]);
     ran.has_note("Could not compare 7 writes");
+}
+
+#[test]
+fn a_log_that_lacks_the_writes_to_status_is_not_called_free_of_churn() {
+    // As on GKE by default: each patch starts a rollout, and what the Deployment's controller writes is not logged.
+    let patch = |turn: u32| {
+        let mut event = writes_to("unchanged").pop().unwrap();
+        shift(&mut event, &format!("{turn}s"));
+        event["auditID"] = turn.to_string().into();
+        event["verb"] = "patch".into();
+        event["requestObject"] = Value::Null;
+        event["objectRef"] =
+            json!({"apiGroup": "apps", "resource": "deployments", "namespace": "shop", "name": "web"});
+        event["responseObject"] = json!({
+            "apiVersion": "apps/v1", "kind": "Deployment",
+            "metadata": {"name": "web", "uid": "a", "resourceVersion": (2 * turn).to_string(), "generation": turn},
+            "spec": {"replicas": turn}, "status": {"observedGeneration": turn - 1},
+        });
+        event
+    };
+    let log = log_of(&[1, 2, 3].map(patch));
+    scan(&log).has_note("Before 2 writes the object had been changed by a write that the log lacks");
+    let ran = scan_with(&log, "");
+    assert!(ran.stdout.starts_with("Nothing found in what the log shows. It lacks some writes"), "{ran:?}");
+    assert!(!scan(both_logs()).notes().contains("had been changed by a write"));
 }
 
 #[test]

@@ -42,13 +42,17 @@ pub fn gap(scanned: &Scanned) -> Option<&'static str> {
 
 /// The headline of a quiet report, if some kinds of churn could not have been seen.
 pub fn quiet(judged: JudgedCounts) -> Option<&'static str> {
-    (judged.metadata + judged.request > 0).then_some(if judged.request_response == 0 {
+    let shallow = (judged.metadata + judged.request > 0).then_some(if judged.request_response == 0 {
         "No loops, hot objects, no-op PUTs or failing writes found. This log lacks the objects' contents, so \
          other no-ops, cosmetic writes and fights cannot be seen. Reads are not watched."
     } else {
         "Nothing found in what the log shows. Some writes lack the objects' contents, so most no-ops, \
          cosmetic writes and fights cannot be seen among those. Reads are not watched."
-    })
+    });
+    shallow.or((judged.after_missed_write > 0).then_some(
+        "Nothing found in what the log shows. It lacks some writes, so cosmetic writes and fights may be \
+         missed in their objects. Reads are not watched.",
+    ))
 }
 
 /// The levels that were found, and what they cannot show.
@@ -82,6 +86,13 @@ fn coverage(total: &InputCounts, judged: JudgedCounts) -> impl Iterator<Item = S
         let writes = counted(judged.without_old, "write");
         format!("Could not compare {writes} with the object's earlier state, which the log lacks.")
     });
+    let missed = (judged.after_missed_write > 0).then(|| {
+        let writes = counted(judged.after_missed_write, "write");
+        format!(
+            "Before {writes} the object had been changed by a write that the log lacks, so findings may be \
+             missing or counted too low. Add the log of every API server, and on GKE the Data Access log."
+        )
+    });
     let nameless = (judged.nameless > 0).then(|| {
         let creates = counted(judged.nameless, "create");
         format!(
@@ -99,7 +110,7 @@ fn coverage(total: &InputCounts, judged: JudgedCounts) -> impl Iterator<Item = S
         let writes = counted(total.cut_short, "write");
         format!("The platform cut short or left out the objects of {writes}, which count as Metadata level.")
     });
-    [read, shallow, cut_short, without_old, nameless, left_out].into_iter().flatten()
+    [read, shallow, cut_short, without_old, missed, nameless, left_out].into_iter().flatten()
 }
 
 /// What could not be read, with the first place of each kind.

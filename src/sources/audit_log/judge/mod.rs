@@ -31,6 +31,8 @@ pub struct JudgedCounts {
     pub request_response: u64,
     /// Updates and deletes at `RequestResponse` level whose old object is not in the log.
     pub without_old: u64,
+    /// Updates that show that the log lacks an earlier write to their object.
+    pub after_missed_write: u64,
     /// Creates that do not say what they created.
     pub nameless: u64,
 }
@@ -69,11 +71,13 @@ pub fn all(
             replays[usize::from(cluster.0)].forget(object);
         }
         let replay = &mut replays[usize::from(logged.cluster.0)];
-        if logged.write.effect != Effect::StateOnly && replay.judges(&logged.write) {
+        let is_judged = logged.write.effect != Effect::StateOnly && replay.judges(&logged.write);
+        if is_judged {
             counts.add(&logged);
         }
         let replayed = replay.push(logged.write)?;
         counts.without_old += u64::from(replayed.uncompared && logged.level == AuditLevel::RequestResponse);
+        counts.after_missed_write += u64::from(is_judged && replayed.follows_missed_write);
         io::Result::Ok(())
     };
     thread::scope(|scope| {
