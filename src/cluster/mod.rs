@@ -22,7 +22,7 @@ mod seen_names;
 mod task;
 mod watches;
 
-pub use api::{ClusterArgs, Error, attempt, connect, explain};
+pub use api::{ClusterArgs, Error, attempt, connect, explain, new_client};
 pub use heartbeat::Heartbeat;
 pub use names::NAME;
 pub use reading::{Observation, RegisteredGuard};

@@ -13,8 +13,8 @@ use super::command::{self, Interruptions};
 use super::gate::Evidence;
 use super::output::{OutputArgs, terminal, write_file, write_report};
 use super::stdio::{print, say};
-use crate::cluster::ClusterArgs;
-use crate::engine::{EngineOptions, Now};
+use crate::cluster::{ClusterArgs, new_client};
+use crate::engine::Now;
 use crate::policy::Config;
 use crate::render::{Format, Source};
 use crate::replay::StateStore as _;
@@ -61,15 +61,9 @@ struct Ending {
 pub async fn run(args: TraceArgs) -> Result<ExitCode> {
     // An earlier run's result must not pass for this one's.
     args.report.iter().try_for_each(|path| write_file(path, ""))?;
-    let options = EngineOptions {
-        memory_factor: EngineOptions::LOCAL_MEMORY_FACTOR,
-        whole_timeline: true,
-        show_values: args.show_values,
-        names_clients: true,
-    };
-    let engine = super::engine::new_engine(config(&args)?)?.with_options(options);
+    let engine = super::engine::new_live_engine(config(&args)?, args.show_values)?;
     let cluster = args.cluster.config().await?;
-    let trace = Trace::start(cluster, engine, |notice| say(&notice.message)).await?;
+    let trace = Trace::start(cluster, new_client, engine, |notice| say(&notice.message)).await?;
     let ending = attend(&args, trace.kubeconfig()).await;
     let Traced { replay, traffic, end } = trace.finish().await?;
     let Ending { code, was_stopped } = ending?;

@@ -11,12 +11,15 @@ pub fn gaps(traffic: &Traffic, has_overflowed: bool) -> Vec<String> {
             "No request came through the proxy. The program must find its cluster through KUBECONFIG.".into()
         }
     });
+    // A command that has lost its cluster cannot show its churn, however long it goes on.
+    let cut_off = (traffic.served > 0 && traffic.is_cut_off)
+        .then(|| "The command's last request did not get through to the cluster.".into());
     let unexamined = [
         (traffic.unreadable_writes, "went unexamined, since a body could not be read"),
         (traffic.dropped_writes, "went unexamined, since they came faster than they could be judged"),
     ];
     let overflow = has_overflowed.then(|| "Some written objects were forgotten for lack of memory.".into());
-    nothing_served.into_iter().chain(sentences("write", unexamined)).chain(overflow).collect()
+    nothing_served.into_iter().chain(cut_off).chain(sentences("write", unexamined)).chain(overflow).collect()
 }
 
 /// What is worth knowing, and decides nothing.
@@ -30,7 +33,9 @@ pub fn remarks(traffic: &Traffic) -> Vec<String> {
         (traffic.writes.saturating_sub(traffic.answered_writes), "ended without an answer"),
         (traffic.uncompared_writes, "could not be compared, since the object's earlier state was not seen"),
     ];
-    sentences("request", requests).chain(sentences("write", writes)).collect()
+    // A quiet report must show when the writes that it was meant for went around the proxy.
+    let seen = format!("{} passed the proxy. No others are seen.", counted(traffic.writes, "write"));
+    std::iter::once(seen).chain(sentences("request", requests)).chain(sentences("write", writes)).collect()
 }
 
 pub fn source(traffic: &Traffic) -> String {

@@ -17,7 +17,6 @@ use super::output::{OutputArgs, terminal};
 use super::stdio::{print_with, say};
 use super::suggest::nearest;
 use crate::cluster::{self, ClusterArgs};
-use crate::engine::EngineOptions;
 use crate::policy::duration_within;
 use crate::render::Source;
 use crate::sources::watch::{MOST_WATCHES, News, Selection, Wanted, WatchError, Watched, Watcher};
@@ -132,13 +131,7 @@ async fn start(args: &WatchArgs) -> Result<Watcher> {
     let mut config = super::observing_config::load(None, filter)?;
     // A webhook must keep out of kube-system, but a watch does no harm there.
     config.watch.exclude_namespaces.clear();
-    let options = EngineOptions {
-        memory_factor: EngineOptions::LOCAL_MEMORY_FACTOR,
-        whole_timeline: true,
-        show_values: args.show_values,
-        names_clients: true,
-    };
-    let engine = super::engine::new_engine(config)?.with_options(options);
+    let engine = super::engine::new_live_engine(config, args.show_values)?;
     Watcher::start(client, selection, engine).await.map_err(explain)
 }
 

@@ -4,8 +4,10 @@ mod client;
 mod error;
 mod limiter;
 mod objects;
+mod token_file;
 
 pub use client::{ClusterArgs, connect};
 pub use error::{Error, attempt, explain};
 pub use limiter::WriteLimiter;
 pub use objects::{apply, owner_reference};
+pub use token_file::new_client;

@@ -35,7 +35,7 @@ use proxy::Proxy;
 use queue::ExchangeSender;
 use traffic::SharedTraffic;
 pub use traffic::Traffic;
-use upstream::{Upstream, UpstreamError};
+use upstream::{NewClient, Upstream, UpstreamError};
 
 /// The only address on which the proxy listens.
 pub const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
@@ -78,11 +78,12 @@ impl Trace {
     /// `notify` hears of each finding when it is raised.
     pub async fn start(
         cluster: kube::Config,
+        new_client: NewClient,
         engine: Engine,
         notify: impl FnMut(&Notice) + Send + 'static,
     ) -> Result<Self, TraceError> {
         let namespace = cluster.default_namespace.clone();
-        let upstream = Upstream::connect(cluster).await?;
+        let upstream = Upstream::connect(cluster, new_client).await?;
         let listener = TcpListener::bind((LOOPBACK, 0)).await.map_err(TraceError::Listen)?;
         let address = listener.local_addr().map_err(TraceError::Listen)?;
 

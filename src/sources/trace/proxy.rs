@@ -140,7 +140,8 @@ impl Proxy {
             Err(why) => Some(why.clone()),
         };
         let mut traffic = self.traffic.lock();
-        if error.is_some() {
+        traffic.is_cut_off = error.is_some();
+        if traffic.is_cut_off {
             traffic.undelivered += 1;
             traffic.last_error = error;
         } else {

@@ -15,6 +15,8 @@ pub struct Traffic {
     /// Requests that did not get through to the API server or past its authentication, and why the last did not.
     pub undelivered: u64,
     pub last_error: Option<String>,
+    /// Whether the latest request was among those.
+    pub is_cut_off: bool,
     /// Writes to watched resources, dry runs aside. Those that are not answered were cut off.
     pub writes: u64,
     pub answered_writes: u64,

@@ -17,6 +17,9 @@ const RENEW_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 /// A certificate is renewed this long before it expires.
 const RENEW_AHEAD: Duration = Duration::from_secs(10);
 
+/// Makes a client, with the credentials as they are now.
+pub type NewClient = fn(Config) -> kube::Result<Client>;
+
 /// Why a request did not reach the API server. It quotes no credential.
 #[derive(Debug, thiserror::Error)]
 pub enum UpstreamError {
@@ -46,6 +49,7 @@ impl From<kube::Error> for UpstreamError {
 pub struct Upstream {
     /// Read once, so that a change of the current context cannot send the command to another cluster.
     config: Config,
+    new_client: NewClient,
     current: Mutex<CurrentClient>,
 }
 
@@ -56,10 +60,10 @@ struct CurrentClient {
 }
 
 impl CurrentClient {
-    async fn new(config: Config) -> Result<Self, UpstreamError> {
+    async fn new(config: Config, new_client: NewClient) -> Result<Self, UpstreamError> {
         // This may run a credential plugin.
         let client =
-            tokio::task::spawn_blocking(|| Client::try_from(config).map_err(UpstreamError::from)).await;
+            tokio::task::spawn_blocking(move || new_client(config).map_err(UpstreamError::from)).await;
         let client = client.map_err(|error| UpstreamError::Credentials(error.to_string()))??;
         Ok(Self { client, made: Instant::now(), was_refused: false })
     }
@@ -71,17 +75,17 @@ impl CurrentClient {
 }
 
 impl Upstream {
-    pub async fn connect(mut config: Config) -> Result<Self, UpstreamError> {
+    pub async fn connect(mut config: Config, new_client: NewClient) -> Result<Self, UpstreamError> {
         // Retries and timeouts are the command's own business.
         (config.default_retry, config.read_timeout, config.write_timeout) = (false, None, None);
-        Ok(Self { current: CurrentClient::new(config.clone()).await?.into(), config })
+        Ok(Self { current: CurrentClient::new(config.clone(), new_client).await?.into(), config, new_client })
     }
 
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, UpstreamError> {
         let (client, made) = {
             let mut current = self.current.lock().await;
             if current.is_due() {
-                *current = CurrentClient::new(self.config.clone()).await?;
+                *current = CurrentClient::new(self.config.clone(), self.new_client).await?;
             }
             (current.client.clone(), current.made)
         };

@@ -84,6 +84,8 @@ async fn a_plugins_token_is_renewed_when_it_expires_or_is_refused() {
     let failure = user_behind(&operator).await.unwrap_err();
     assert!(failure.code == 502 && failure.message.contains("cannot get credentials"), "{failure:?}");
     assert!(!failure.message.contains("hunter2"));
+    let ended = tracing.stop().await;
+    assert!(ended.code == Some(2) && ended.printed.contains("did not get through"), "{}", ended.printed);
 
     issue("revoked", None);
     let tracing = Tracing::start(&plane.kubeconfig_with(&plugin), &[]).await;
@@ -91,6 +93,18 @@ async fn a_plugins_token_is_renewed_when_it_expires_or_is_refused() {
     issue(&admin, None);
     assert_eq!(user_behind(&operator).await.unwrap_err().code, 401);
     assert_eq!(eventually("a new token", async || user_behind(&operator).await.ok()).await, "admin");
+}
+
+#[tokio::test]
+async fn a_token_file_may_end_in_a_newline_and_is_read_again_when_refused() {
+    let (plane, file) = (&shared().await.plane, scratch("token").join("token"));
+    fs::write(&file, "revoked\n").unwrap();
+    let tracing = Tracing::start(&plane.kubeconfig_with(&json!({"tokenFile": file})), &[]).await;
+    let operator = tracing.client("operator").await;
+    fs::write(&file, token_of(plane.kubeconfig()) + "\r\n").unwrap();
+    assert_eq!(user_behind(&operator).await.unwrap_err().code, 401);
+    assert_eq!(eventually("a new token", async || user_behind(&operator).await.ok()).await, "admin");
+    tracing.stop().await.assert_quiet();
 }
 
 #[tokio::test]
