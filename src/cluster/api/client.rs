@@ -10,6 +10,7 @@ use kube::{
 };
 
 use super::error::{Error, explain};
+use super::token_file::new_client;
 use crate::policy::duration_within;
 
 const HEADING: &str = "Finding the cluster, as in kubectl";
@@ -107,7 +108,7 @@ impl ClusterArgs {
 }
 
 pub async fn connect(target: &ClusterArgs) -> Result<Client, Error> {
-    Client::try_from(target.config().await?).map_err(|error| Error::NoCluster(explain(&error)))
+    new_client(target.config().await?).map_err(|error| Error::NoCluster(explain(&error)))
 }
 
 fn no_cluster(error: &KubeconfigError) -> Error {
