@@ -16,7 +16,7 @@ use super::update::walk::{Change, Nature};
 
 /// Managers that are no suspects when a field keeps being removed: people's tools, and the controller
 /// manager, which has an annotation or a finalizer on many objects.
-fn is_bystander(manager: &str) -> bool {
+fn is_uninvolved(manager: &str) -> bool {
     manager.starts_with("kubectl")
         || matches!(manager, "helm" | "before-first-apply" | "kube-controller-manager")
 }
@@ -81,7 +81,7 @@ impl<'a> ManagerGuess<'a> {
         let mut others = intact.iter().filter(|entry| {
             entry.subresource == owner.subresource
                 && entry.manager != owner.manager
-                && !is_bystander(entry.manager)
+                && !is_uninvolved(entry.manager)
         });
         match (others.next(), others.next()) {
             (None, _) => Self::known(owner),

@@ -72,9 +72,18 @@ impl Environment<'_> {
         (usize::from(self.config.memory_mib.get()) << 20).saturating_mul(self.options.memory_factor.get())
     }
 
+    /// Whether writes are seen as they are made, and so include those that will be retried or fail.
+    pub fn is_admission(&self) -> bool {
+        self.ceiling.acts()
+    }
+
     /// Whether this writer is probably a person.
     pub fn is_person(&self, writer: &str) -> bool {
-        if self.options.names_clients { writers::is_kubectl(writer) } else { writers::is_person(writer) }
+        if self.options.names_clients {
+            writers::is_kubectl(writer)
+        } else {
+            writers::is_name_of_person(writer)
+        }
     }
 }
 

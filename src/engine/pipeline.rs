@@ -16,7 +16,7 @@ use super::findings::recorder::Recorder;
 use super::memory::budget::Loss;
 use super::state::{EngineState, WriteHistory, note_loss};
 use super::writers;
-use crate::compare::{Difference, Kind, Path, RECREATED_KEY, Stage, managers, writing_manager};
+use crate::compare::{Change, Difference, Kind, RECREATED_KEY, Stage, managers, writing_manager};
 use crate::policy::Mode;
 use crate::report::{UnderEnforce, Verdict};
 
@@ -110,6 +110,7 @@ impl Pipeline<'_> {
     /// There is no path from here to a rejection.
     pub fn create(&self, mut context: WriteContext<'_>) -> Option<Decision> {
         let owner = runaway::owner(&context);
+        let is_in_batch;
         let (is_new, was_deleted, predecessor, excess) = {
             let WriteHistory { recreate, rejecter, runaway, .. } = &mut self.0.lock().writes;
             let ((is_new, was_deleted), same_name) =
@@ -118,7 +119,7 @@ impl Pipeline<'_> {
                 Some(old) => (!old.has_finalizers).then_some(old.deletion.deleter_id),
                 None => Some(context.controller_id),
             };
-            rejecter.note_created(&context, deleter_id);
+            is_in_batch = rejecter.note_created(&context, deleter_id);
             let is_new_and_judged = is_new && context.mode != Mode::Off;
             let excess =
                 owner.filter(|_| is_new_and_judged).and_then(|owner| runaway.note_child(&context, owner));
@@ -158,7 +159,7 @@ impl Pipeline<'_> {
             if let Some(((recreation, created), old)) = compared {
                 let returned = writes.recreate.observe(recorder, &old, recreation, created);
                 if old.has_same_name() && returned != Return::Retry {
-                    writes.rejecter.came_back(recorder, &old.deletion, is_recreation);
+                    writes.rejecter.came_back(recorder, &old.deletion, is_recreation, is_in_batch);
                 }
                 is_progress = returned == Return::Progress;
             } else if was_deleted {
@@ -312,12 +313,17 @@ fn real_change(
     } else {
         NewChanges { elsewhere: true, in_status: false }
     };
-    // Each incarnation gets its finalizers and labels anew, and Kubernetes binds or schedules it. That asks for nothing.
+    // Each time that an object is re-created, other controllers add their finalizers, labels and CA bundles to it,
+    // and Kubernetes binds or schedules it. None of that gives its creator any work to do.
     let is_new = writes.recreate.has_returned_within(context, SETTING_UP);
-    let sets_up = |path: &Path<'_>| {
-        is_new && (path.starts_with(&["metadata"]) || writers::is_kubernetes(context.controller))
+    let sets_up = |change: &Change<'_>| {
+        let is_addition = change.old.is_none() && !context.is_person(context.controller);
+        is_new
+            && (is_addition
+                || change.path.starts_with(&["metadata"])
+                || writers::is_kubernetes(context.controller))
     };
-    if difference.real().any(|change| !change.path.in_status() && !sets_up(&change.path)) {
+    if difference.real().any(|change| !change.path.in_status() && !sets_up(change)) {
         writes.rejecter.note_request_for_work(context);
     }
     // A rejected controller reports its error in `status`, and a loop may change one status at every turn. But work

@@ -120,7 +120,7 @@ pub fn own_namespace(user: &str) -> Option<&str> {
 }
 
 /// A user that is probably a person.
-pub fn is_person(user: &str) -> bool {
+pub fn is_name_of_person(user: &str) -> bool {
     !user.is_empty() && !is_service_account(user) && !is_kubernetes(user)
 }
 

@@ -1,6 +1,8 @@
 //! What backs a finding up: its last writes, its course in time, and its cost.
 
-use jiff::{SignedDuration, Timestamp};
+use std::ops::RangeInclusive;
+
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -104,20 +106,26 @@ impl Timeline {
         self.step_seconds.max(1).into()
     }
 
-    /// Writes a minute over the last five minutes, or since `active_since` if that is later.
-    /// It needs steps of a minute.
-    pub fn rate_per_minute(&self, active_since: Timestamp, now: Timestamp) -> f64 {
-        // A shorter time would make a burst that is already over look like a very fast loop.
-        const SHORTEST: SignedDuration = SignedDuration::from_secs(10);
+    /// Writes a minute over the last five minutes. It needs steps of a minute.
+    ///
+    /// `active` runs from the first write since a long pause to the latest. A loop that began less than five minutes
+    /// ago and is still going is measured from its start. A burst is not, or it would look like a very fast loop.
+    pub fn rate_per_minute(&self, active: RangeInclusive<Timestamp>, now: Timestamp) -> f64 {
+        const BURST_SECONDS: f64 = 10.0;
         let from = now.as_second() - now.as_second().rem_euclid(60) - 4 * 60;
         let steps = self.steps().filter(|(start, _)| start.as_second() >= from);
         let count: f64 = steps.map(|(_, count)| f64::from(count)).sum();
-        let (count, span) = match Timestamp::from_second(from) {
-            Ok(from) if from > active_since => (count, now.duration_since(from)),
-            // The first write only starts the clock.
-            _ => ((count - 1.0).max(0.0), now.duration_since(active_since)),
+        let [age, silence] =
+            [active.start(), active.end()].map(|time| now.duration_since(*time).as_secs_f64());
+        let (lasted, turns) = (age - silence, (count - 1.0).max(1.0));
+        let per_second = match Timestamp::from_second(from) {
+            Ok(from) if from > *active.start() => count / now.duration_since(from).as_secs_f64(),
+            _ if lasted >= BURST_SECONDS && silence <= BURST_SECONDS.max(3.0 * lasted / turns) => turns / age,
+            // One write alone has no rate.
+            _ if count > 1.0 => count / 300.0,
+            _ => 0.0,
         };
-        (count / span.max(SHORTEST).as_secs_f64() * 60_000.0).round() / 1000.0
+        (per_second * 60_000.0).round() / 1000.0
     }
 }
 
@@ -176,13 +184,15 @@ mod tests {
     #[test]
     fn the_rate_is_that_of_the_last_five_minutes() {
         for (why, seconds, now, rate) in [
-            ("a burst four minutes ago", vec![0; 11], 240, 2.5),
+            ("a burst four minutes ago", vec![0; 11], 240, 2.2),
+            ("a burst just now", vec![0; 11], 1, 2.2),
             ("a burst that is long over", vec![0; 11], 400, 0.0),
             ("a young loop", (0..=20).map(|turn| turn * 3).collect(), 60, 20.0),
             ("an old loop", (0..1200).map(|turn| turn * 3).collect(), 3600, 20.0),
             ("one write", vec![0], 0, 0.0),
         ] {
-            assert!((last_hour(seconds).rate_per_minute(at(0), at(now)) - rate).abs() < 0.01, "{why}");
+            let active = at(0)..=at(*seconds.last().unwrap());
+            assert!((last_hour(seconds).rate_per_minute(active, at(now)) - rate).abs() < 0.01, "{why}");
         }
     }
 }

@@ -220,7 +220,9 @@ impl Finding {
     /// Brings the rates of a stored finding up to `now`.
     pub fn refresh_rates(&mut self, now: Timestamp) {
         let rate = match self.active_since {
-            Some(since) if self.timeline.step_seconds == 60 => self.timeline.rate_per_minute(since, now),
+            Some(since) if self.timeline.step_seconds == 60 => {
+                self.timeline.rate_per_minute(since..=self.last_seen, now)
+            }
             _ if now.duration_since(self.last_seen) > SignedDuration::from_mins(5) => 0.0,
             _ => self.rate_per_minute,
         };

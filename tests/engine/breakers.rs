@@ -4,7 +4,7 @@ use churnguard::engine::{Namespace, Outcome};
 use churnguard::report::UnderEnforce;
 use serde_json::{Value, json};
 
-use crate::objects::{object, widget, with};
+use crate::objects::{object, random_word, widget, with};
 use crate::sim::{OPERATOR, OTHER, Sim, is_rejected};
 
 fn started(config: &str) -> Sim {
@@ -43,7 +43,7 @@ fn others_setting_up_each_incarnation_do_not_clear_a_loop_but_a_new_spec_does() 
     for (writer, change, is_stopped) in [
         (OTHER, json!({"metadata": {"annotations": {"router": "default"}}}), true),
         (binder, json!({"spec": {"volumeName": "disk"}}), true),
-        (OTHER, json!({"spec": {"paused": true}}), false),
+        (OTHER, json!({"spec": {"colour": "blue"}}), false),
     ] {
         let mut sim = tripped();
         assert!(is_rejected(&sim.delete(&widget("a"))));
@@ -202,7 +202,7 @@ fn progress_clears_a_loop_and_other_writes_do_not() {
 fn a_field_that_is_churning_is_no_progress() {
     let mut sim = tripped();
     let stopped_at = (0..200).find(|&n| {
-        sim.wait(0.1).update(&painted("b", format!("salt-{n}")));
+        sim.wait(0.1).update(&painted("b", random_word(n)));
         sim.recreate(&widget("a")).is_none()
     });
     assert_eq!(stopped_at, Some(101));
@@ -338,4 +338,48 @@ fn a_jump_of_the_system_clock_moves_no_breaker_and_no_finding() {
         let finding = sim.only_finding();
         assert!(finding.count == 4 && !finding.ended && finding.first_seen <= finding.last_seen);
     }
+}
+
+#[test]
+fn a_cursor_that_counts_up_stays_progress_however_fast_it_moves() {
+    let mut sim = started("mode: enforce");
+    sim.plant(&widget("cursor"));
+    for n in 0..600 {
+        assert!(!is_rejected(&sim.wait(0.2).touch(&widget("a"))), "{n}");
+        sim.update(&painted("cursor", format!("row-{n}")));
+    }
+}
+
+#[test]
+fn kubectl_is_not_rejected_where_it_replaces_several_objects_at_once() {
+    let (mut sim, objects) = (Sim::enforcing(), [widget("a"), widget("b")]);
+    sim.manager = Some("kubectl-replace");
+    for _ in 0..20 {
+        objects.iter().for_each(|object| drop(sim.create(object)));
+        assert!(objects.iter().all(|object| !is_rejected(&sim.delete(object))));
+    }
+    assert_eq!(sim.only_finding().under_enforce, Some(UnderEnforce::Allowed));
+}
+
+#[test]
+fn a_loop_inside_one_that_is_exempt_is_allowed_and_says_so() {
+    let objects = [object("rbac.authorization.k8s.io/v1", "Role", "r", json!({"rules": []})), widget("a")];
+    for config in ["mode: audit", "mode: enforce"] {
+        let mut sim = Sim::new(config);
+        for _ in 0..20 {
+            objects.iter().rev().for_each(|object| drop(sim.create(object)));
+            assert!(objects.iter().all(|object| !is_rejected(&sim.delete(object))));
+        }
+        assert!(sim.findings().iter().all(|finding| finding.under_enforce == Some(UnderEnforce::Allowed)));
+    }
+}
+
+#[test]
+fn a_loop_that_an_injector_sets_off_is_stopped() {
+    let mut sim = started("mode: enforce");
+    let injected = with(&widget("a"), json!({"spec": {"caBundle": "pem"}}));
+    assert!((0..10).any(|_| {
+        sim.wait(1.0).by(OTHER).update(&injected);
+        sim.by(OPERATOR).recreate(&widget("a")).is_none()
+    }));
 }

@@ -42,6 +42,7 @@ pub struct Key {
     /// The request that it has come to, while it is running.
     position: Option<usize>,
     failures: i32,
+    requeue_after: f64,
     has_event: bool,
     work_due: Option<f64>,
 }
@@ -52,6 +53,7 @@ pub struct Runtime {
     pub back_off: BackOff,
     pub workers: usize,
     pub latency: f64,
+    /// For the keys that are added from now on.
     pub requeue_after: f64,
     pub clock: f64,
     pub requests: u32,
@@ -114,6 +116,7 @@ impl Runtime {
             next_at,
             position: None,
             failures: 0,
+            requeue_after: self.requeue_after,
             has_event: false,
             work_due: None,
         });
@@ -182,7 +185,7 @@ impl Runtime {
                 sim.create(&widget(&format!("result{place}x{}", self.requests)));
                 self.longest_wait = self.longest_wait.max(self.clock - due);
             }
-            let pause = if std::mem::take(&mut key.has_event) { 0.0 } else { self.requeue_after };
+            let pause = if std::mem::take(&mut key.has_event) { 0.0 } else { key.requeue_after };
             (key.position, key.failures, key.next_at) = (None, 0, self.clock + pause);
             return;
         };

@@ -166,7 +166,8 @@ fn a_twin_under_a_new_name_is_a_replacement() {
 
 #[test]
 fn numbered_children_that_differ_by_a_fresh_value_are_a_runaway() {
-    let values: [&dyn Fn(u32) -> Value; 3] = [&|_| json!("same"), &|n| json!(random_word(n)), &|n| json!(n)];
+    let values: [&dyn Fn(u32) -> Value; 3] =
+        [&|_| json!("same"), &|n| json!(random_word(n)), &|n| json!(random_word(n)[..4])];
     for (value, prunes) in values.into_iter().zip([false, true, false]) {
         let mut sim = Sim::new("");
         let certificate = with(&widget("cert"), json!({"metadata": {"uid": "cert"}}));
@@ -225,4 +226,30 @@ fn pods_that_fail_at_once_are_a_runaway_unless_only_some_of_many_do() {
             Vec::from_iter(is_runaway.then(|| (Some(Cause::FailedPods), Some("ReplicaSet/web".to_owned()))))
         );
     }
+}
+
+#[test]
+fn other_shapes_of_a_loop_on_a_message_or_a_time_are_found() {
+    let shapes: [(&dyn Fn(u32) -> Value, f64); 5] = [
+        (&|n| with_status(json!({"errors": [format!("denied {}", random_word(n))]})), 1.0),
+        (&|n| with_status(json!({"message": format!("0/3 reachable, request {}", random_word(n))})), 1.0),
+        (&|n| with_status(json!({"message": format!("request {}", random_word(n))})), 60.0),
+        (&|n| with_status(json!({"lastSyncTime": 1_800_000_000 + n})), 1.0),
+        (&|n| with(&widget("a"), json!({"metadata": {"annotations": {"a.io/refreshed-at": time(n)}}})), 1.0),
+    ];
+    for (version, pause) in shapes {
+        assert_eq!(after_updates(110, pause, version).count, 110, "{}", version(0));
+    }
+}
+
+#[test]
+fn a_patch_that_the_server_retries_against_the_next_version_counts_once() {
+    let (mut sim, version) = (Sim::new(""), |n: u32| deployment(json!({"image": format!("app:{}", n % 2)})));
+    for n in 0..9 {
+        for _ in 0..2 {
+            sim.plant(&version(n));
+            sim.update(&version(n + 1));
+        }
+    }
+    assert_eq!(sim.only_finding().cost.rollouts, 9);
 }

@@ -199,7 +199,7 @@ fn runaway_needs_identical_children_beyond_what_the_owner_asks_for() {
     assert_eq!(count(json!({"replicas": 10}), &generated), runaway(50));
     assert_eq!(count(json!({"replicas": 60}), &generated), None);
     assert_eq!(count(json!({"groups": [{"replicas": 30}, {"maxReplicas": 30}]}), &generated), None);
-    assert_eq!(count(Value::Null, &generated), None, "the owner was never seen");
+    assert_eq!(count(Value::Null, &generated), runaway(60), "the owner was never written");
     assert_eq!(count(json!({}), &|n| with(&generated(n), json!({"spec": {"shard": n}}))), None);
     assert_eq!(count(json!({}), &|n| widget(&format!("tenant-{n}"))), None);
 }

@@ -12,7 +12,10 @@ type Version<'a> = &'a dyn Fn(u32) -> Value;
 fn releases_renewals_counters_and_slow_times_are_no_churn() {
     let status = |status: Value| with(&widget("a"), json!({"status": status}));
     let data = |data: Value| object("v1", "Secret", "a", json!({"data": data}));
-    let table: [(&str, f64, Version<'_>); 9] = [
+    let table: [(&str, f64, Version<'_>); 10] = [
+        ("a finalizer for each use", 60.0, &|n| {
+            with(&widget("a"), json!({"metadata": {"finalizers": (n % 2 == 0).then_some(["in-use"])}}))
+        }),
         ("releases", 180.0, &|n| deployment(json!({"image": format!("app:{n}"), "args": [random_word(n)]}))),
         ("a token", 600.0, &|n| data(json!({"token": random_word(n)}))),
         ("a short-lived token", 120.0, &|n| {

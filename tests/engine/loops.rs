@@ -42,7 +42,10 @@ fn started(shape: &Shape) -> Runtime {
     (runtime.workers, runtime.requeue_after) = (shape.workers, shape.requeue_after);
     // A whole reconcile of all keys takes from a tenth of a second to four seconds.
     runtime.latency = (0.1 / (shape.keys * shape.objects) as f64).max(0.01);
-    for _ in 0..shape.keys {
+    for key in 0..shape.keys {
+        // Every third key of some controllers is a slow one.
+        runtime.requeue_after =
+            if key % 3 == 2 && shape.objects % 2 == 1 { 12.0 } else { shape.requeue_after };
         runtime.add_key(shape.objects, shape.batch, shape.namespaces);
     }
     // Until its loops have been found.
@@ -76,6 +79,7 @@ proptest! {
         };
         play(&mut runtime, &before, false);
         runtime.make_work_due(key % shape.keys);
+        runtime.send_event(key % shape.keys);
         play(&mut runtime, &after, true);
         while runtime.has_work_due() && runtime.longest_wait < 100.0 {
             runtime.run(1.0);
@@ -129,5 +133,22 @@ fn loops_end() {
             println!("{what}, {back_off:?}: {:.1}% fewer", saving * 100.0);
             assert!(saving >= least, "{what}, {back_off:?}: {saving}");
         }
+    }
+}
+
+#[test]
+fn a_hot_loop_among_slow_ones_ends_too() {
+    for slow_pace in [12.0, 50.0] {
+        let mut runtime = Runtime::new(BackOff::ClientGo);
+        (runtime.workers, runtime.latency) = (2, 0.1);
+        for key in 0..9 {
+            runtime.add_key(1, 1, SHOP);
+            runtime.requeue_after = slow_pace + f64::from(key) * 0.3;
+        }
+        runtime.run(3600.0);
+        let saving =
+            1.0 - f64::from(runtime.recreations) / (3600.0 / 0.2 + 8.0 * 3600.0 / (slow_pace + 1.25));
+        println!("among loops every {slow_pace} s: {:.1}% fewer", saving * 100.0);
+        assert!(saving >= 0.85, "{saving}");
     }
 }

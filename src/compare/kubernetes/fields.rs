@@ -48,14 +48,14 @@ impl Path<'_> {
     /// Whether the value is a time. A bare number is one only under a name that says so, since it may be a hash.
     pub(crate) fn holds_time(&self, value: &Json<'_>) -> bool {
         let is_unix_time = |text: &str| {
-            let name = self.last_key().to_ascii_lowercase();
+            let name = || self.last_key().to_ascii_lowercase();
             matches!(text.split('.').next().map(str::len), Some(10 | 13 | 19))
-                && text.starts_with(['1', '2'])
+                && ("16".."22").contains(&text)
                 && text.parse::<f64>().is_ok()
-                && TIME_NAMES.iter().any(|word| name.contains(word))
-                && !name.contains("hash")
+                && TIME_NAMES.iter().any(|word| name().contains(word))
+                && !["hash", "bytes"].iter().any(|word| name().contains(word))
         };
-        is_time(value) || value.raw_str().is_some_and(is_unix_time)
+        is_time(value) || is_unix_time(value.raw_str().unwrap_or(value.text()))
     }
 
     /// Whether the value says the same as leaving the field out. `{}` does so only for labels and annotations.

@@ -6,27 +6,25 @@ use crate::compare::json::value::Json;
 use crate::compare::kubernetes::fields::is_time;
 
 /// Each level also overlooks what those before it do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Overlook {
     /// What would be cosmetic in an UPDATE.
     Cosmetic,
     /// Values that a program makes anew each time: random strings and times.
     FreshValues,
-    /// Every number, also inside a string.
-    Numbers,
+    /// Every value, so that only the fields count.
+    AllValues,
 }
 
 /// A digest of a string, number or boolean that is equal for values that differ only in what is overlooked.
 pub fn value_digest(path: &Path<'_>, value: &Json<'_>, overlook: Overlook, digester: &Digester) -> u64 {
     let text = value.raw_str().unwrap_or_default();
     let records_time = path.records_time();
-    if records_time && path.holds_time(value)
-        || overlook >= Overlook::FreshValues && (is_time(value) || looks_random(text))
+    if overlook == Overlook::AllValues
+        || records_time && path.holds_time(value)
+        || overlook == Overlook::FreshValues && (is_time(value) || looks_random(text))
     {
         return 0;
-    }
-    if overlook == Overlook::Numbers {
-        return digester.fast(value.text().replace(|c: char| c.is_ascii_digit(), ""));
     }
     let document = || {
         let text = text.starts_with(['{', '[']).then(|| value.as_str())??;

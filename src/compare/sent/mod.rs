@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::compare::json::value::Json;
 use crate::compare::shown::ValueDisplay;
 use crate::report::Suspect;
-use walk::Extent;
+use walk::SentExtent;
 
 /// What the body of a request is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,12 +46,14 @@ impl Sent<'_> {
     ) -> Option<Vec<Suspect>> {
         let patched;
         let (sent, extent) = match self.format {
-            SentFormat::Object | SentFormat::DefaultedObject => (self.body.clone(), Extent::Everything),
-            SentFormat::MergePatch => (self.body.clone(), Extent::WholeLists),
-            SentFormat::StrategicMergePatch | SentFormat::Apply => (self.body.clone(), Extent::NamedParts),
+            SentFormat::Object | SentFormat::DefaultedObject => (self.body.clone(), SentExtent::Everything),
+            SentFormat::MergePatch => (self.body.clone(), SentExtent::WholeLists),
+            SentFormat::StrategicMergePatch | SentFormat::Apply => {
+                (self.body.clone(), SentExtent::NamedParts)
+            }
             SentFormat::JsonPatch => {
                 patched = apply_json_patch(stored, &self.body)?;
-                (Json::parse(&patched)?, Extent::Everything)
+                (Json::parse(&patched)?, SentExtent::Everything)
             }
         };
         if !sent.is_object() {

@@ -17,7 +17,7 @@ const MOST_DIFFERENCES: usize = 4096;
 
 /// How much of the object a request speaks of. What it does not speak of is no suspect.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+pub enum SentExtent {
     Everything,
     /// The fields that it names, and all of each list among them.
     WholeLists,
@@ -36,7 +36,7 @@ pub fn differences<'a>(
     sent: &Json<'a>,
     stored: &Json<'a>,
     subresource: &str,
-    extent: Extent,
+    extent: SentExtent,
     digester: &Digester,
 ) -> Vec<SentDifference<'a>> {
     let mut walk = SentWalk { subresource, digester, path: Path::default(), found: Vec::new() };
@@ -52,10 +52,10 @@ struct SentWalk<'a, 'w> {
 }
 
 impl<'a> SentWalk<'a, '_> {
-    fn members(&mut self, sent: &Json<'a>, stored: &Json<'a>, extent: Extent) {
+    fn members(&mut self, sent: &Json<'a>, stored: &Json<'a>, extent: SentExtent) {
         for (key, stored, sent) in differing_members(Some(stored), Some(sent)) {
             // Such as `$setElementOrder/containers`, in a strategic merge patch.
-            let is_directive = extent == Extent::NamedParts && key.starts_with('$');
+            let is_directive = extent == SentExtent::NamedParts && key.starts_with('$');
             if !is_directive && !self.is_ignored_by_server(&key) {
                 self.step(Step::Key(key), sent.as_ref(), stored.as_ref(), extent);
             }
@@ -73,8 +73,14 @@ impl<'a> SentWalk<'a, '_> {
         }
     }
 
-    fn step(&mut self, step: Step<'a>, sent: Option<&Json<'a>>, stored: Option<&Json<'a>>, extent: Extent) {
-        let is_unsaid = sent.is_none() && extent != Extent::Everything;
+    fn step(
+        &mut self,
+        step: Step<'a>,
+        sent: Option<&Json<'a>>,
+        stored: Option<&Json<'a>>,
+        extent: SentExtent,
+    ) {
+        let is_unsaid = sent.is_none() && extent != SentExtent::Everything;
         if is_unsaid || self.path.0.len() >= MAX_DEPTH || self.found.len() >= MOST_DIFFERENCES {
             return;
         }
@@ -97,7 +103,7 @@ impl<'a> SentWalk<'a, '_> {
         &mut self,
         sent: Option<&Json<'a>>,
         stored: Option<&Json<'a>>,
-        extent: Extent,
+        extent: SentExtent,
     ) -> Option<Mismatch> {
         match (sent, stored) {
             (None, None) => None,
@@ -120,9 +126,9 @@ impl<'a> SentWalk<'a, '_> {
         matches!(self.path.last_key(), "resources" | "metadata") && stored.is_object() && is_all_null(stored)
     }
 
-    fn lists(&mut self, sent: &Json<'a>, stored: &Json<'a>, extent: Extent) -> Option<Mismatch> {
+    fn lists(&mut self, sent: &Json<'a>, stored: &Json<'a>, extent: SentExtent) -> Option<Mismatch> {
         let (sent, stored): (Vec<_>, Vec<_>) = (sent.items().collect(), stored.items().collect());
-        let is_partial = extent == Extent::NamedParts;
+        let is_partial = extent == SentExtent::NamedParts;
         let Some(pairs) = lists::pair(&stored, &sent, 0, self.digester) else {
             let meaning = |item: &Json<'_>| self.digester.meaning(item, ItemOrder::Kept);
             let known: HashSet<_> = stored.iter().map(meaning).collect();
@@ -131,7 +137,7 @@ impl<'a> SentWalk<'a, '_> {
             return (!(is_partial && adds_nothing)).then_some(Mismatch::Replaced);
         };
         let in_order = pairs.iter().filter_map(|pair| pair.new.and(pair.old)).is_sorted();
-        let extent = if is_partial { extent } else { Extent::Everything };
+        let extent = if is_partial { extent } else { SentExtent::Everything };
         for pair in pairs {
             self.step(pair.step, pair.new.map(|at| &sent[at]), pair.old.map(|at| &stored[at]), extent);
         }

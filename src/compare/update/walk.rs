@@ -172,6 +172,10 @@ impl<'a, 'd> Comparer<'a, 'd> {
         if equal(&|value| self.path.quantity(value)) || equal(&|number| Quantity::parse(number.text())) {
             return Some(Nature::Spelling);
         }
+        let records_time = self.embedded.unwrap_or_else(|| self.path.records_time());
+        if records_time && self.path.holds_time(old) && self.path.holds_time(new) {
+            return Some(Nature::Timestamp);
+        }
         let (Some(old_text), Some(new_text)) = (old.raw_str(), new.raw_str()) else {
             return Some(Nature::Real);
         };
@@ -179,10 +183,6 @@ impl<'a, 'd> Comparer<'a, 'd> {
             && old.as_str().is_some_and(|old| Some(old) == new.as_str())
         {
             return None;
-        }
-        let records_time = self.embedded.unwrap_or_else(|| self.path.records_time());
-        if records_time && self.path.holds_time(old) && self.path.holds_time(new) {
-            return Some(Nature::Timestamp);
         }
         self.documents(old, new, records_time).or(Some(if same_lines(old_text, new_text) {
             Nature::Permuted

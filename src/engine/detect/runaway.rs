@@ -56,7 +56,8 @@ impl CacheValue for OwnerSpec {}
 #[derive(Default)]
 struct Children {
     /// Created, less deleted.
-    alive: u64,
+    growth: i64,
+    has_created: bool,
     spec_serial: u32,
     /// By a digest of their content.
     surplus: RecentList<Counter, 4>,
@@ -138,7 +139,8 @@ pub fn fails_at_once(context: &WriteContext<'_>, old: &Object<'_>, new: &Object<
 /// A digest that is equal for children that are the same but for fresh values.
 pub fn likeness(context: &WriteContext<'_>, owner: Owner<'_>) -> Option<u64> {
     let Object { json, meta } = context.object?;
-    // Kubernetes only copies a template, so a child of its that differs at all was asked for.
+    // Kubernetes only copies a template, so a child of its that differs at all was asked for. Children
+    // that are numbered after their owner are its attempts, whatever they hold.
     let overlook = if writers::is_kubernetes(context.controller) {
         Overlook::Cosmetic
     } else if meta
@@ -146,7 +148,7 @@ pub fn likeness(context: &WriteContext<'_>, owner: Owner<'_>) -> Option<u64> {
         .strip_prefix(owner.name)
         .is_some_and(|rest| rest.strip_prefix('-').is_some_and(|number| number.parse::<u32>().is_ok()))
     {
-        Overlook::Numbers
+        Overlook::AllValues
     } else {
         Overlook::FreshValues
     };
@@ -155,6 +157,15 @@ pub fn likeness(context: &WriteContext<'_>, owner: Owner<'_>) -> Option<u64> {
 
 fn key(context: &WriteContext<'_>, owner: Owner<'_>) -> u64 {
     context.digester.fast((owner.uid, &context.resource, context.namespace))
+}
+
+fn is_built_in(owner: Owner<'_>) -> bool {
+    Kind::of(owner.api_version.rsplit_once('/').map_or("", |(group, _)| group), "") != Kind::Custom
+}
+
+/// Kubernetes' workloads make identical pods at any rate, and retry those that a quota refuses.
+fn is_pod_of_built_in(context: &WriteContext<'_>, owner: Owner<'_>) -> bool {
+    context.kind == Kind::Pod && is_built_in(owner)
 }
 
 /// How far an owner is beyond what it asks for.
@@ -175,35 +186,37 @@ impl RunawayDetector {
 
     /// Notes a new child, and says how far over it takes its owner, if it may be surplus.
     pub fn note_child(&mut self, context: &WriteContext<'_>, owner: Owner<'_>) -> Option<Excess> {
-        let group = owner.api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        let is_built_in = Kind::of(group, "") != Kind::Custom;
-        // Kubernetes' workloads make identical pods at any rate, and retry those that a quota refuses.
-        if is_built_in && context.kind == Kind::Pod {
+        if is_pod_of_built_in(context, owner) {
             return None;
         }
-        let asks_for_one = is_built_in || context.kind == Kind::Revision;
+        let asks_for_one = is_built_in(owner) || context.kind == Kind::Revision;
         let known = self.owners.get(context.digester.fast(owner.uid)).copied();
         let spec =
             if asks_for_one { Some(OwnerSpec { desired: 0, ..known.unwrap_or_default() }) } else { known };
-        let is_first = self.children.get(key(context, owner)).is_none();
         self.children.change(key(context, owner), context.namespace_stamp(), |children| {
-            children.alive += 1;
-            // An owner that has not been written since the guard started may ask for any number.
-            let spec = spec?;
+            children.growth += 1;
+            let is_first = !std::mem::replace(&mut children.has_created, true);
+            let growth = u64::try_from(children.growth).unwrap_or_default();
+            // An owner that has not been written since the guard started has asked for no more than it had. A log
+            // may lack the body of such a write.
+            let Some(spec) = spec else {
+                return (context.is_admission() && growth > 0).then_some(Excess::By(growth));
+            };
             if std::mem::replace(&mut children.spec_serial, spec.serial) != spec.serial {
                 children.surplus = RecentList::default();
             }
             match spec.desired {
                 0 => (!is_first).then_some(Excess::Unasked),
-                desired => (children.alive > desired).then(|| Excess::By(children.alive - desired)),
+                desired => (growth > desired).then(|| Excess::By(growth - desired)),
             }
         })
     }
 
     pub fn note_child_deleted(&mut self, context: &WriteContext<'_>, owner: Owner<'_>) {
-        self.children.amend(key(context, owner), context.namespace_stamp(), |children| {
-            children.alive = children.alive.saturating_sub(1);
-        });
+        if !is_pod_of_built_in(context, owner) {
+            self.children
+                .change(key(context, owner), context.namespace_stamp(), |children| children.growth -= 1);
+        }
     }
 
     pub fn note_failed_pod(&mut self, context: &WriteContext<'_>, owner: Owner<'_>) {

@@ -26,7 +26,8 @@ pub struct AbsorbedPaths {
     paths: RecentList<PathRepeats, 64>,
     /// Until when a path is absorbed. Zero under a mode that only previews.
     acting_until: Duration,
-    /// The two stages share no request id, so this is how the second learns what the first did.
+    /// When the mutating stage last absorbed a write, and what that write was. The validating stage then sees a no-op,
+    /// and the two stages share no request id, so it takes the next no-op to be that write.
     last_absorbed: Option<(Duration, Option<AbsorbedWrite>)>,
 }
 
@@ -133,7 +134,8 @@ impl Absorber {
                 } else {
                     (settings.order, settings.absorb_order_for)
                 };
-                // A time that is stored as a heartbeat shows that its writer is still at it.
+                // While a time is absorbed, one write is stored every few seconds, and each of those prolongs the
+                // absorbing. The absorbing of order runs out, and must be earned again.
                 let goes_on = if now < path.absorb_until { is_time } else { path.times.hit(now, rate) };
                 if goes_on {
                     (path.absorb_until, path.times) = (now + span.0, RecentTimes::default());

@@ -33,8 +33,8 @@ impl CacheValue for Breaker {
 
 struct Round {
     ends: Duration,
-    /// The object that was rejected first, until it is rejected again. If it never is, the round began in the middle
-    /// of a reconcile, whose retries now stop at an earlier object with one failure already counted.
+    /// The object that was rejected first, until it is rejected again. A round can begin in the middle of a
+    /// reconcile. Its retries then stop at an earlier object, and the client has counted one failure more than we have.
     interrupted: Option<u64>,
 }
 
@@ -44,6 +44,8 @@ pub struct Rejections {
     /// How many rounds had ended when it was last tried.
     after_round: Option<u32>,
     in_this_round: u8,
+    /// The end of a pass that is for this object alone.
+    pass_until: Duration,
 }
 
 impl Breaker {
@@ -69,14 +71,19 @@ impl Breaker {
         now: Duration,
         settings: &Breakers,
     ) -> bool {
-        // A new loop is owed a pass too, if it may be part of a reconcile that has already been rejected.
+        // A reconcile that has been rejected may go on to an object that has only just become a loop.
         let was_rejected_lately = self.has_lately_rejected(now);
         let mut is_owed =
             rejections.after_round.map_or(was_rejected_lately, |round| round != self.rounds_ended);
-        if let Some(round) = &self.round {
-            let failures =
-                rejections.in_this_round + u8::from(round.interrupted.is_some_and(|first| first != object));
-            is_owed |= now >= round.ends || failures >= MOST_REJECTIONS;
+        let failures = self.round.as_ref().map(|round| {
+            rejections.in_this_round + u8::from(round.interrupted.is_some_and(|first| first != object))
+        });
+        if is_owed && self.is_open(now) && rejections.after_round.is_some() && rejections.in_this_round == 0 {
+            // A slow loop sat the last round out, so no client is backing off for it. Were it to end this round, a few
+            // such loops would keep every round from lasting.
+            (rejections.pass_until, is_owed) = (now + settings.reopen_after.0, false);
+        } else if self.round.is_some() {
+            is_owed |= !self.is_open(now) || failures >= Some(MOST_REJECTIONS);
         }
         if is_owed {
             self.end_round();
@@ -86,7 +93,7 @@ impl Breaker {
             rejections.in_this_round = 0;
         }
         rejections.after_round = Some(self.rounds_ended);
-        now < self.pass_until
+        now < self.pass_until.max(rejections.pass_until)
     }
 
     pub fn count_rejection(

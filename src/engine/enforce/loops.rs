@@ -37,7 +37,8 @@ pub struct RepeatRun {
     progress_serial: u64,
     began: Duration,
     times: RecentTimes,
-    /// When it was last tried, unless that attempt was rejected. Waiting out a back-off is no pause.
+    /// When it was last tried, if that attempt went through. A long pause after that ends the run. A pause after a
+    /// rejection does not, because the client is only backing off.
     pub last_allowed: Option<Duration>,
     pub is_loop: bool,
     pub rejections: Rejections,

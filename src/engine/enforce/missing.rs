@@ -31,7 +31,10 @@ struct Absence {
     /// `None` for a cluster-scoped object.
     namespace: Option<u64>,
     since: Duration,
+    /// Whether its own DELETE can be rejected.
     is_looping: bool,
+    /// Whether another object went while this one was missing.
+    is_in_batch: bool,
 }
 
 impl CacheValue for Absences {
@@ -40,11 +43,12 @@ impl CacheValue for Absences {
     }
 }
 
-/// Tells whether the objects that keep sparing one loop belong to other workers.
+/// What has been missing each time that one loop was let through because something was.
 ///
-/// With several workers that each run a loop, something is always missing, and nothing could ever be rejected.
-/// One worker alone starts each reconcile with nothing missing, so it is spared once at most. And an object in the
-/// same reconcile is missing every time.
+/// If several workers each run a loop, some object is always missing, and nothing could ever be rejected. So other
+/// loops' objects stop counting once two things show that they belong to other reconciles. First, this loop has been
+/// let through three times in a row, which one worker alone never needs, as each of its reconciles starts with nothing
+/// missing. Second, no one object was missing every time, as one in the same reconcile would be.
 #[derive(Default)]
 pub struct Overlap {
     times_spared: u8,
@@ -62,23 +66,33 @@ fn scope(context: &WriteContext<'_>) -> Option<u64> {
 }
 
 impl MissingObjects {
-    /// Whether rejecting this write could leave an object missing.
-    pub fn forbid_rejection(&self, context: &WriteContext<'_>, overlap: &mut Overlap) -> bool {
-        let (now, here) = (context.now.steady, scope(context));
-        let Some(absences) = self.by_deleter.get(context.controller_id) else {
-            return now < self.in_doubt_until;
-        };
+    fn awaited_by<'s>(&'s self, context: &'s WriteContext<'_>) -> impl Iterator<Item = &'s Absence> {
+        let (here, wait) = (scope(context), context.config.thresholds.breakers.wait_for_missing.0);
         // One reconcile often covers a namespace and some cluster-scoped objects, and seldom other namespaces.
         // Waiting as long for those would exempt every busy controller.
-        let wait = context.config.thresholds.breakers.wait_for_missing.0;
-        let is_awaited = |absence: &&Absence| {
+        let is_awaited = move |absence: &&Absence| {
             let is_near = here.is_none() || absence.namespace.is_none() || absence.namespace == here;
-            now < absence.since + if is_near { wait } else { wait / 5 }
+            context.now.steady < absence.since + if is_near { wait } else { wait / 5 }
         };
-        let missing = || absences.listed.iter().filter(is_awaited);
-        let is_in_a_loop =
-            |absence: &Absence| absence.is_looping && now < absence.since + LOOP_RETURNS_WITHIN;
-        if now < self.in_doubt_until.max(absences.unlisted_until) || !missing().all(is_in_a_loop) {
+        self.by_deleter
+            .get(context.controller_id)
+            .into_iter()
+            .flat_map(|absences| &absences.listed)
+            .filter(is_awaited)
+    }
+
+    /// Whether the writer is missing an object that no rejection of ours would have kept in place.
+    pub fn has_any_outside_loops(&self, context: &WriteContext<'_>) -> bool {
+        let unlisted_until =
+            self.by_deleter.get(context.controller_id).map(|absences| absences.unlisted_until);
+        context.now.steady < self.in_doubt_until.max(unlisted_until.unwrap_or_default())
+            || self.awaited_by(context).any(|absence| !absence.is_looping)
+    }
+
+    /// Whether rejecting this write could leave another looping object missing.
+    pub fn has_any_in_same_reconcile(&self, context: &WriteContext<'_>, overlap: &mut Overlap) -> bool {
+        let missing = || self.awaited_by(context);
+        if missing().any(|absence| context.now.steady >= absence.since + LOOP_RETURNS_WITHIN) {
             return true;
         }
         if overlap.times_spared == 0 {
@@ -97,12 +111,16 @@ impl MissingObjects {
             absences
                 .listed
                 .retain(|absence| now < absence.since + wait && absence.object != context.object_id);
+            for absence in &mut absences.listed {
+                absence.is_in_batch = true;
+            }
             if absences.listed.len() < MOST_LISTED {
                 absences.listed.push(Absence {
                     object: context.object_id,
                     namespace: scope(context),
                     since: now,
                     is_looping,
+                    is_in_batch: !absences.listed.is_empty(),
                 });
             } else {
                 absences.unlisted_until = now + wait;
@@ -110,9 +128,12 @@ impl MissingObjects {
         });
     }
 
-    pub fn came_back(&mut self, context: &WriteContext<'_>, deleter: u64) {
-        self.by_deleter.amend(deleter, context.lasting_stamp(), |absences| {
-            absences.listed.retain(|absence| absence.object != context.object_id);
-        });
+    /// Says whether the object was one of several that were missing together.
+    pub fn came_back(&mut self, context: &WriteContext<'_>, deleter: u64) -> bool {
+        let take = |absences: &mut Absences| {
+            let place = absences.listed.iter().position(|absence| absence.object == context.object_id)?;
+            Some(absences.listed.swap_remove(place).is_in_batch)
+        };
+        self.by_deleter.amend(deleter, context.lasting_stamp(), take).flatten().unwrap_or_default()
     }
 }

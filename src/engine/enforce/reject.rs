@@ -19,9 +19,6 @@ use crate::engine::writers;
 use crate::policy::{Mode, Rate};
 use crate::report::{FindingKind, UnderEnforce, Verdict};
 
-/// An object that stays away for longer was not deleted in order to be made again. A lock is one such.
-pub const BACK_WITHIN: Duration = Duration::from_secs(5);
-
 #[derive(Default)]
 pub struct Rejecter {
     loops: Loops,
@@ -30,6 +27,14 @@ pub struct Rejecter {
     missing: MissingObjects,
     /// By an object's uid, the operator that has made children for it.
     operators: Cache<u64>,
+}
+
+/// What became of a write that belongs to a loop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LoopAttempt {
+    Exempt,
+    LetThrough,
+    Rejected,
 }
 
 fn recreations(context: &WriteContext<'_>, controller_id: u64, mode: Mode) -> RunKey {
@@ -51,19 +56,24 @@ impl Rejecter {
         }
     }
 
-    /// Says whether the object is in a loop, which matters if the DELETE goes through.
+    /// Says whether the DELETE could be rejected at another time, which matters if it goes through now.
     pub fn delete(&mut self, recorder: &mut Recorder<'_, '_>) -> bool {
         let context = recorder.context;
         let key = recreations(context, context.controller_id, context.mode);
-        let is_rejected = self.attempt(recorder, key, FindingKind::Recreate);
-        if is_rejected == Some(true) {
+        let attempt = self.attempt(recorder, key, FindingKind::Recreate);
+        if attempt == Some(LoopAttempt::Rejected) {
             (recorder.decision.verdict, recorder.decision.churns) = (Verdict::Recreate, true);
         }
-        is_rejected.is_some()
+        attempt == Some(LoopAttempt::LetThrough)
     }
 
     /// If the write belongs to a loop, rejects it or not, and says which.
-    fn attempt(&mut self, recorder: &mut Recorder<'_, '_>, key: RunKey, kind: FindingKind) -> Option<bool> {
+    fn attempt(
+        &mut self,
+        recorder: &mut Recorder<'_, '_>,
+        key: RunKey,
+        kind: FindingKind,
+    ) -> Option<LoopAttempt> {
         let context = recorder.context;
         let (now, settings) = (context.now.steady, &context.config.thresholds.breakers);
         let rejects = |breaker: &mut Breaker, run: &mut RepeatRun| {
@@ -71,45 +81,57 @@ impl Rejecter {
                 run.overlap = Overlap::default();
                 return false;
             }
-            let is_safe = !self.missing.forbid_rejection(context, &mut run.overlap);
+            let is_safe = !self.missing.has_any_in_same_reconcile(context, &mut run.overlap);
             if is_safe {
                 breaker.count_rejection(key.id, &mut run.rejections, now, settings);
             }
             is_safe
         };
-        let is_rejected = self.loops.with_loop(context, key, |run| {
-            let exemption = exemptions::from_rejection(context, kind);
-            match exemption {
-                Some(reason) => recorder.preview(UnderEnforce::Allowed, reason),
-                None if kind == FindingKind::NoOp => {
-                    recorder.preview(UnderEnforce::Rejected, NO_OPS_REJECTED);
-                }
-                None => recorder.preview(UnderEnforce::Rejected, DELETE_REJECTED),
+        let attempt = self.loops.with_loop(context, key, |run| {
+            run.last_allowed = Some(now);
+            let exemption = exemptions::from_rejection(context, kind)
+                .or_else(|| self.missing.has_any_outside_loops(context).then_some(OTHER_IS_MISSING));
+            if let Some(reason) = exemption {
+                recorder.preview(UnderEnforce::Allowed, reason);
+                return LoopAttempt::Exempt;
             }
-            let is_rejected = exemption.is_none()
-                && context.mode.acts()
-                && self
-                    .breakers
-                    .change(context.controller_id, context.lasting_stamp(), |breaker| rejects(breaker, run));
-            run.last_allowed = (!is_rejected).then_some(now);
-            is_rejected
+            recorder.preview(
+                UnderEnforce::Rejected,
+                if kind == FindingKind::NoOp { NO_OPS_REJECTED } else { DELETE_REJECTED },
+            );
+            let stamp = context.lasting_stamp();
+            if context.mode.acts()
+                && self.breakers.change(context.controller_id, stamp, |breaker| rejects(breaker, run))
+            {
+                run.last_allowed = None;
+                return LoopAttempt::Rejected;
+            }
+            LoopAttempt::LetThrough
         })?;
-        if is_rejected {
+        if attempt == LoopAttempt::Rejected {
             self.loops.note_rejection(context);
             recorder.decision.outcome = Outcome::Rejected(messages::rejected_loop(context, kind));
         }
-        Some(is_rejected)
+        Some(attempt)
     }
 
     /// Counts a CREATE that follows `deletion` towards a loop of the deleter's, or ends that loop.
-    pub fn came_back(&mut self, recorder: &mut Recorder<'_, '_>, deletion: &Deletion, is_same: bool) {
+    pub fn came_back(
+        &mut self,
+        recorder: &mut Recorder<'_, '_>,
+        deletion: &Deletion,
+        is_same: bool,
+        is_in_batch: bool,
+    ) {
         let context = recorder.context;
         let key = recreations(context, deletion.deleter_id, deletion.mode);
         // A test suite makes and deletes the same request to an operator all day, which looks just like a loop.
         let was_a_request =
             self.operators.get(deletion.uid).is_some_and(|&operator| operator != deletion.deleter_id);
-        let why_no_loop = if context.now.steady > deletion.gone_at + BACK_WITHIN {
-            "The object stays away for more than 5 s, as a lock does, so its DELETE is never rejected."
+        let why_no_loop = if !deletion.is_undone_at_once(context) {
+            "The object stays away for some seconds each time, so it may be a lock, and its DELETE is never rejected."
+        } else if is_in_batch && context.is_from_kubectl() {
+            "kubectl deletes it along with other objects, and after one rejection would create none of them again."
         } else if deletion.deleter_id != context.controller_id && context.is_person(&deletion.deleter) {
             "A person who deletes what a controller then puts back is never rejected."
         } else if was_a_request {
@@ -154,10 +176,8 @@ impl Rejecter {
     }
 
     /// `deleter_id` is `None` while finalizers still hold the old object, so that this CREATE will fail.
-    pub fn note_created(&mut self, context: &WriteContext<'_>, deleter_id: Option<u64>) {
-        if let Some(deleter_id) = deleter_id {
-            self.missing.came_back(context, deleter_id);
-        }
+    /// Says whether the object was one of several that were missing together.
+    pub fn note_created(&mut self, context: &WriteContext<'_>, deleter_id: Option<u64>) -> bool {
         if let Some(owner) =
             context.meta().and_then(Meta::owner).filter(|_| !writers::is_kubernetes(context.controller))
         {
@@ -165,6 +185,7 @@ impl Rejecter {
                 *operator = context.controller_id;
             });
         }
+        deleter_id.is_some_and(|deleter_id| self.missing.came_back(context, deleter_id))
     }
 
     pub fn suspend_until(&mut self, time: Duration) {
@@ -182,5 +203,7 @@ impl Rejecter {
     }
 }
 
+const OTHER_IS_MISSING: &str =
+    "The controller has just deleted another object, which a rejection could leave missing.";
 const DELETE_REJECTED: &str = "It is a loop with no real work in between, so its DELETE is rejected in short rounds, and the object stays.";
 const NO_OPS_REJECTED: &str = "It is a hot loop with no real work in between, so its no-ops are rejected in short rounds, and it backs off.";

@@ -68,7 +68,7 @@ fn no_op(finding: &Finding) -> String {
             ),
             None if suspects.is_empty() => format!("The request holds nothing that differs from what is stored. {SKIP}"),
             None => "A controller that compares what it sends with what is stored would take these fields for drift, \
-                 though they only show API defaulting. Send them as they are stored, or leave them out of the comparison."
+                 though most likely they only show API defaulting. Send them as they are stored, or leave them out of the comparison."
                 .to_owned(),
         };
     }

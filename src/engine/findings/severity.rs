@@ -38,7 +38,7 @@ pub fn is_about_replicas(finding: &Finding) -> bool {
 
 pub fn is_deleted_by_hand(finding: &Finding) -> bool {
     finding.cause == Some(Cause::Deletion)
-        && writers::is_person(&finding.controller)
+        && writers::is_name_of_person(&finding.controller)
         && finding.count <= MOST_DELETIONS_BY_HAND * finding.object_count
 }
 

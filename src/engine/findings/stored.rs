@@ -106,7 +106,9 @@ impl StoredFinding {
     }
 
     pub fn rate_per_minute(&self, now: Timestamp) -> f64 {
-        self.finding.active_since.map_or(0.0, |since| self.last_minutes.rate_per_minute(since, now))
+        self.finding
+            .active_since
+            .map_or(0.0, |since| self.last_minutes.rate_per_minute(since..=self.finding.last_seen, now))
     }
 
     /// Brings it up to `now`. Says whether that changed it, and gives when it will next change by itself, which

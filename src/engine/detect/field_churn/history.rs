@@ -9,7 +9,7 @@ use crate::engine::context::WriteContext;
 use crate::engine::findings::counter::{Counter, Threshold};
 use crate::engine::memory::recent_times::RecentTimes;
 use crate::engine::writers;
-use crate::policy::Rate;
+use crate::policy::{Findings, Rate};
 use crate::report::Cause;
 
 /// The writer on one side of a possible fight.
@@ -100,6 +100,10 @@ impl FieldHistory {
             let undoes = others.last().is_some_and(|other| other.replaced == new);
             self.restored |= side.values.contains(&new) && (undoes || !is_list);
         }
+        // The API server reviews a patch again if it lost a race, this time against the next version.
+        if !is_new_turn && context.is_admission() && (old, new) == (side.replaced, side.values[0]) {
+            return None;
+        }
         let permuted = change.nature == Nature::Permuted;
         // A status may go round several values. Elsewhere far fewer repeats count, so they must be plainer.
         let goes_back = if is_in_status {
@@ -112,7 +116,11 @@ impl FieldHistory {
         }
         (side.values, side.replaced, side.permuted) = ([new, side.values[0], side.values[1]], old, permuted);
 
-        if is_new_turn && let Some(times) = self.count_turn(context) {
+        // One writer sets a trigger and another takes it off, by design.
+        if is_new_turn
+            && !change.is_trigger()
+            && let Some(times) = self.count_turn(context)
+        {
             return Some((self.fight(context)?, &mut self.turns, times));
         }
         // Healthy controllers rewrite these hundreds of times a minute.
@@ -192,6 +200,16 @@ impl FieldHistory {
         }
     }
 
+    /// Whether it keeps going back to earlier values, by one writer or in a fight.
+    pub fn is_flapping(&self) -> bool {
+        self.turns.is_raised() || self.sides.iter().any(|side| side.flaps.is_raised())
+    }
+
+    /// Whether its latest change was part of a finding.
+    pub fn is_churning(&self) -> bool {
+        self.sides.last().is_some_and(|side| side.flaps.is_raised() || side.rewrites.is_raised())
+    }
+
     pub fn is_suspect(&self) -> bool {
         self.turns.has_reached(3)
             || self.sides.iter().any(|side| side.flaps.has_reached(2) || side.rewrites.has_reached(3))
@@ -223,9 +241,12 @@ impl Side {
         all: &[&Change<'_>],
     ) -> Option<Detected<'_>> {
         let (now, thresholds) = (context.now.steady, &context.config.thresholds.findings);
-        // Kubernetes answers what others do, and a person at kubectl means it. Only a burst is held against them.
-        let is_meant =
-            self.author.is_kubernetes || context.is_from_kubectl() && context.is_person(context.controller);
+        // Kubernetes answers what others do, a person at kubectl means it, and triggers and finalizers come and go by
+        // design. Only a burst is held against any of these.
+        let is_meant = self.author.is_kubernetes
+            || context.is_from_kubectl() && context.is_person(context.controller)
+            || change.is_trigger()
+            || change.path.is(&["metadata", "finalizers"]);
         let flapping = if is_meant { thresholds.hot } else { thresholds.flapping };
         if let Some(times) = self.flaps.hit(now, flapping) {
             self.rewrites = Counter::default();
@@ -242,19 +263,21 @@ impl Side {
     }
 
     /// A fresh value in `status` is news, unless it is a message. Healthy controllers also flip their status at
-    /// every reconcile, so only a burst counts.
+    /// every reconcile, so only a burst of flips counts.
     fn count_in_status(
         &mut self,
         context: &WriteContext<'_>,
         change: &Change<'_>,
         all: &[&Change<'_>],
     ) -> Option<Detected<'_>> {
-        let (now, hot) = (context.now.steady, context.config.thresholds.findings.hot);
+        let (now, Findings { hot, steady, .. }) = (context.now.steady, &context.config.thresholds.findings);
+        let (hot, steady) = (*hot, *steady);
         if let Some(times) = self.flaps.hit(now, hot) {
             self.rewrites = Counter::default();
             return Some((FieldChurn::Hot(self.flap_cause()), &mut self.flaps, times));
         }
-        let times = repeats::is_only_a_new_message(change, all).then(|| self.rewrites.hit(now, hot))??;
+        let times = repeats::is_only_a_new_message(change, all)
+            .then(|| self.rewrites.hit(now, Threshold { burst: hot, steady: Some(steady) }))??;
         Some((FieldChurn::Hot(Cause::Message), &mut self.rewrites, times))
     }
 

@@ -65,9 +65,9 @@ struct FieldGroup<'g, 'a> {
 impl FieldChurnDetector {
     pub fn observe(&mut self, recorder: &mut Recorder<'_, '_>, difference: &Difference<'_>) -> NewChanges {
         let context = recorder.context;
-        let changes: Vec<_> = difference.real().filter(|change| !change.is_trigger()).collect();
+        let changes: Vec<_> = difference.real().collect();
         if changes.is_empty() {
-            // It is a request for something, or a change of ownership.
+            // It is a change of ownership.
             return NewChanges { elsewhere: context.subresource != "status", ..NewChanges::default() };
         }
         let paths: Vec<_> = changes.iter().map(|change| context.digester.fast(&change.path)).collect();
@@ -95,9 +95,14 @@ impl FieldChurnDetector {
                 else {
                     continue;
                 };
+                // A cursor can move very often, and still each move is work done.
+                news.elsewhere |=
+                    !change.path.in_status() && !field.is_flapping() && repeats::counts_up(change);
+                let was_churning = field.is_churning();
                 match field.observe(context, &author, change, &changes) {
                     Some((churn, ..)) if is_silenced(context, &churn, change) => {}
                     Some((churn, counter, times)) => add_to_group(&mut groups, churn, counter, times, change),
+                    None if was_churning => {}
                     None if change.path.in_status() => news.in_status = true,
                     None => news.elsewhere = true,
                 }

@@ -43,8 +43,13 @@ pub fn is_only_a_new_message(change: &Change<'_>, all: &[&Change<'_>]) -> bool {
     let moves_the_state = |other: &&Change<'_>| {
         STATE_FIELDS.contains(&other.path.last_key()) && other.path.is_beside(&change.path)
     };
-    ["message", "Message", "error", "Error"].iter().any(|word| key.ends_with(word))
-        && change.new.as_ref().is_some_and(|new| new.is_string() && !is_progress_report(new))
+    let without_digits =
+        |value: &Json<'_>| value.text().replace(|c: char| c.is_ascii_digit() || c == '.', "");
+    let only_counts = |new: &Json<'_>| {
+        is_progress_report(new) && change.old.as_ref().map(without_digits) == Some(without_digits(new))
+    };
+    ["message", "Message", "error", "Error"].iter().any(|word| key.trim_end_matches('s').ends_with(word))
+        && change.new.as_ref().is_some_and(|new| (new.is_string() || new.is_list()) && !only_counts(new))
         && !all.iter().any(moves_the_state)
 }
 
@@ -60,4 +65,16 @@ fn is_progress_report(value: &Json<'_>) -> bool {
     };
     let is_part_of = |(part, word): (&str, &str)| is_number(part) && matches!(word, "of" | "out");
     words.clone().any(is_share) || words.clone().zip(words.skip(1)).any(is_part_of)
+}
+
+/// Whether the value differs only in a number that has grown, as `row-9` does from `row-10`.
+pub fn counts_up<'a>(change: &Change<'a>) -> bool {
+    let split = |value: &Option<Json<'a>>| {
+        let text = value.as_ref()?.text().trim_end_matches('"');
+        let prefix = text.trim_end_matches(|c: char| c.is_ascii_digit());
+        Some((prefix, text[prefix.len()..].parse::<u32>().ok()?))
+    };
+    matches!((split(&change.old), split(&change.new)), (Some(old), Some(new)) if old.0 == new.0 && old.1 < new.1)
+        && !change.path.is_replicas()
+        && change.path.keys().nth(1) != Some("template")
 }

@@ -1,14 +1,9 @@
 //! Whose finding a recreation is: the creator's, the deleter's, or nobody's.
 
-use std::time::Duration;
-
 use super::tombstone::Deletion;
 use crate::engine::context::WriteContext;
 use crate::engine::writers;
 use crate::report::Finding;
-
-/// A person whose object stays away for longer is installing and removing something.
-const REINSTALLING_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Blame {
@@ -26,7 +21,7 @@ impl Blame {
         } else if deletion.deleter.is_empty() || deletion.deleter_id == context.controller_id {
             let is_reinstall = context.is_person(context.controller)
                 && context.is_from_kubectl()
-                && context.now.steady > deletion.gone_at + REINSTALLING_AFTER;
+                && !deletion.is_undone_at_once(context);
             (!is_by_kubernetes && !is_reinstall).then_some(Self::Creator)
         } else if is_by_kubernetes {
             // Volume attachments, addresses, Endpoints and a StatefulSet's pods come and go with what needs them.

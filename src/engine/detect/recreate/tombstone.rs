@@ -55,6 +55,11 @@ impl Deletion {
         }
     }
 
+    /// Whether the CREATE in `context` follows within 5 s. If not, the object was not deleted in order to be made again.
+    pub fn is_undone_at_once(&self, context: &WriteContext<'_>) -> bool {
+        context.now.steady <= self.gone_at + Duration::from_secs(5)
+    }
+
     /// The DELETE as evidence, with the seconds for which the object has since been missing.
     pub fn as_evidence(&self, context: &WriteContext<'_>, name: &str) -> (RecentWrite, f64) {
         let write = RecentWrite {
