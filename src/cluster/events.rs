@@ -68,7 +68,7 @@ struct TrackedEvent {
     /// When the Event is to be written next, if it has changed.
     due: Option<Instant>,
     written: Option<Instant>,
-    /// The first of a finding's objects goes ahead of the hundreds that may follow it.
+    /// The first of a finding's objects goes ahead of the hundreds that may follow it, and so does its news.
     urgent: bool,
 }
 
@@ -93,7 +93,7 @@ impl EventQueue {
                 || earlier.event.involved_object != tracked.event.involved_object;
             tracked.event.count = earlier.event.count.map(|count| count.saturating_add(1));
             tracked.event.first_timestamp = earlier.event.first_timestamp;
-            tracked.urgent |= earlier.urgent;
+            tracked.urgent |= earlier.urgent || news && earlier.written.is_some();
             tracked.written = earlier.written;
             tracked.due = match earlier.written {
                 None => earlier.due,

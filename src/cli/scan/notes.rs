@@ -35,6 +35,10 @@ pub fn gap(scanned: &Scanned) -> Option<&'static str> {
             "No write was judged: each lies outside --since and --until, is in a namespace or of a \
              resource that is not watched, or names no object.",
         )
+    } else if scanned.judged.after_missed_write > 0 {
+        Some(
+            "The log lacks some writes, such as those to status, so the writes after them could not be compared.",
+        )
     } else {
         None
     }

@@ -14,7 +14,10 @@ pub fn of<'a>(
     event: &AuditEvent<'a>,
     write: &ObservedWrite<Cow<'_, str>>,
 ) -> Option<SentRequest<Cow<'a, str>>> {
-    let version = write.version().filter(|_| write.effect == Effect::Updated)?;
+    // GKE does not say whether a patch created its object, so one that seems to have may still be an update.
+    let may_be_update =
+        write.effect == Effect::Updated || write.effect == Effect::Created && event.verb == "patch";
+    let version = write.version().filter(|_| may_be_update)?;
     if write.based_on.is_some_and(|base| base != version) {
         return None;
     }
