@@ -2,6 +2,8 @@
 //!
 //! Fields that the schema does not know are skipped. A field that JSON would give as `null` is left out.
 
+#[cfg(test)]
+mod fuzz;
 mod schema;
 
 use std::io::Write as _;
