@@ -44,7 +44,7 @@ pub fn lost(filter: &Filter, losses: &Losses) -> Vec<String> {
         format!("Somebody edited or deleted a ChurnReport at {}, so findings may be missing.", time(at))
     });
     let unlisted = (!losses.unlisted.is_empty() && filter.asks_for(FindingKind::Dangling)).then(|| {
-        let resources = Vec::from_iter(losses.unlisted.iter().map(String::as_str)).join(", ");
+        let resources = losses.unlisted.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         format!("The guard cannot list {resources}, so it may miss a dangling reference. Its log says why.")
     });
     [full_memory(losses.dropped), unexamined, altered, unlisted].into_iter().flatten().collect()

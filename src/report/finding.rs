@@ -100,7 +100,7 @@ pub struct Finding {
     /// The writer's field manager, where it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field_manager: Option<String>,
-    /// The writer's user agent. Only audit logs have it.
+    /// The writer's user agent. Only `scan` and `trace` see it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_agent: Option<String>,
     /// The other side of a fight, or the deleter where that is not the creator.

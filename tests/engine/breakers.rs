@@ -355,7 +355,9 @@ fn kubectl_is_not_rejected_where_it_replaces_several_objects_at_once() {
     let (mut sim, objects) = (Sim::enforcing(), [widget("a"), widget("b")]);
     sim.manager = Some("kubectl-replace");
     for _ in 0..20 {
-        objects.iter().for_each(|object| drop(sim.create(object)));
+        for object in &objects {
+            sim.create(object);
+        }
         assert!(objects.iter().all(|object| !is_rejected(&sim.delete(object))));
     }
     assert_eq!(sim.only_finding().under_enforce, Some(UnderEnforce::Allowed));

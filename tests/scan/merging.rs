@@ -118,8 +118,9 @@ fn a_log_that_lacks_the_writes_to_status_is_not_called_free_of_churn() {
     };
     let log = log_of(&[1, 2, 3].map(patch));
     scan(&log).has_note("Before 2 writes the object had been changed by a write that the log lacks");
-    let ran = scan_with(&log, "");
-    assert!(ran.stdout.starts_with("Nothing found in what the log shows. It lacks some writes"), "{ran:?}");
+    let ran = scan_with(&log, "--check");
+    assert!(ran.stdout.contains("The log lacks some writes"), "{ran:?}");
+    assert_eq!(ran.code, 2, "{ran:?}");
     assert!(!scan(both_logs()).notes().contains("had been changed by a write"));
 }
 

@@ -46,17 +46,13 @@ pub fn gap(scanned: &Scanned) -> Option<&'static str> {
 
 /// The headline of a quiet report, if some kinds of churn could not have been seen.
 pub fn quiet(judged: JudgedCounts) -> Option<&'static str> {
-    let shallow = (judged.metadata + judged.request > 0).then_some(if judged.request_response == 0 {
+    (judged.metadata + judged.request > 0).then_some(if judged.request_response == 0 {
         "No loops, hot objects, no-op PUTs or failing writes found. This log lacks the objects' contents, so \
          other no-ops, cosmetic writes and fights cannot be seen. Reads are not watched."
     } else {
         "Nothing found in what the log shows. Some writes lack the objects' contents, so most no-ops, \
          cosmetic writes and fights cannot be seen among those. Reads are not watched."
-    });
-    shallow.or((judged.after_missed_write > 0).then_some(
-        "Nothing found in what the log shows. It lacks some writes, so cosmetic writes and fights may be \
-         missed in their objects. Reads are not watched.",
-    ))
+    })
 }
 
 /// The levels that were found, and what they cannot show.
