@@ -38,6 +38,7 @@ jobs:
       - run: sudo apt-get update
       - run: scripts/release merge "$RUNNER_TEMP/release" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
       - run: scripts/check-release "$RUNNER_TEMP/release"
-      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --notes-file CHANGELOG.md "$RUNNER_TEMP"/release/*
+      - run: awk -v version="${GITHUB_REF_NAME#v}" '/^## /{on=($2==version);next} on' CHANGELOG.md >"$RUNNER_TEMP/notes.md"
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --notes-file "$RUNNER_TEMP/notes.md" "$RUNNER_TEMP"/release/*
         env:
           GH_TOKEN: ${{ github.token }}
