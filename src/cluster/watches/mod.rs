@@ -1,6 +1,7 @@
 //! Watches what admission cannot show, and feeds it to the engine.
 
 mod cache;
+mod empty_lists;
 mod namespaces;
 mod references;
 mod validators;

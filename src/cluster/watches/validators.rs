@@ -10,7 +10,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use kube::{Api, ResourceExt, runtime::watcher::Config};
 
-use super::cache::WatchCache;
+use super::{cache::WatchCache, empty_lists::with_items};
 use crate::{
     cluster::{
         names::NAME,
@@ -22,7 +22,7 @@ use crate::{
 /// Until all three kinds are listed, the engine takes every resource as covered. So it does if one cannot be.
 pub async fn feed(context: &TaskContext) {
     context.engine.set_validators(None);
-    let client = || context.client.clone();
+    let client = || with_items(&context.client);
     let mut webhook_events = pin!(follow(context, Api::all(client()), Config::default()));
     let mut policy_events = pin!(follow(context, Api::all(client()), Config::default()));
     let mut binding_events = pin!(follow(context, Api::all(client()), Config::default()));

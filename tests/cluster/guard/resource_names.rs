@@ -49,7 +49,7 @@ pub async fn names_from_discovery_work_in_the_configuration_and_in_filters(plane
     }
     assert!(guard.log().contains(r#""pattern":"secrts","nearest":"secrets""#), "{}", guard.log());
 
-    let goose = "{apiVersion: zoo.test/v1, kind: Goose, metadata: {name: one}}";
+    let goose = "---\n{apiVersion: zoo.test/v1, kind: Goose, metadata: {name: one}}";
     let file = guard.dir.join("goose.yaml");
     std::fs::write(&file, goose).unwrap();
     let kubectl = async |verb| plane.kubectl(&[verb, "-f", file.to_str().unwrap()]).await;
